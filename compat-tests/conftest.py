@@ -1,0 +1,92 @@
+"""Fixtures. `lake` and `repo` run a test on both shared deployments; `sandbox` is for a test that starts its own."""
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import environment
+from harness.cluster import Cluster
+from harness.lake import Lake
+from harness.minio import Minio
+from harness.repository import Repository
+from harness.sandbox import Sandbox
+from harness.serve import Serve
+
+LOG_LINES_SHOWN = 40
+
+
+def pytest_configure() -> None:
+    environment.isolate()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Shows the end of each server's log with a failure."""
+    report = yield
+    if report.failed:
+        fixtures = getattr(item, "funcargs", None) or {}
+        for sandbox in (value for value in fixtures.values() if isinstance(value, Sandbox)):
+            for process in sandbox.processes:
+                tail = process.log().splitlines()[-LOG_LINES_SHOWN:]
+                report.sections.append((f"log of {process.name} in {sandbox.directory}", "\n".join(tail)))
+    return report
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
+    sandbox = Sandbox(tmp_path_factory.mktemp("minio"))
+    try:
+        yield Minio(sandbox)
+    finally:
+        sandbox.close()
+
+
+@pytest.fixture(scope="session", params=["serve", "cluster"])
+def deployment(request: pytest.FixtureRequest) -> str:
+    return str(request.param)
+
+
+@pytest.fixture(scope="session")
+def shared_sandbox(deployment: str, minio: Minio, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox]:
+    """Asks for `minio` so that MinIO outlives it."""
+    sandbox = Sandbox(tmp_path_factory.mktemp(deployment))
+    yield sandbox
+    sandbox.close()
+
+
+@pytest.fixture(scope="session")
+def lake(deployment: str, shared_sandbox: Sandbox, minio: Minio) -> Lake:
+    return (Serve(shared_sandbox) if deployment == "serve" else Cluster(shared_sandbox, minio)).lake
+
+
+@pytest.fixture(autouse=True)
+def _quiet_shared_logs(request: pytest.FixtureRequest) -> Iterator[None]:
+    """Blames an error in a shared server's log on the test that caused it."""
+    shared = request.getfixturevalue("shared_sandbox") if "lake" in request.fixturenames else None
+    yield
+    if shared:
+        shared.check_logs()
+
+
+@pytest.fixture
+def repo(lake: Lake) -> Repository:
+    return lake.new_repository()
+
+
+@pytest.fixture
+def unchanged_repo(repo: Repository) -> Iterator[Repository]:
+    """A repository that the test must leave as it found it: `file` holds `original` on `main` and at the tag `v1`."""
+    repo.commit("main", {"file": b"original"})
+    repo.tag("v1")
+    before = repo.state()
+    yield repo
+    assert repo.state() == before
+    assert repo.read("main", "file") == b"original"
+
+
+@pytest.fixture
+def sandbox(tmp_path: Path) -> Iterator[Sandbox]:
+    sandbox = Sandbox(tmp_path)
+    yield sandbox
+    sandbox.close()

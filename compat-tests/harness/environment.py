@@ -1,0 +1,42 @@
+"""The environment variables that the suite reads, and those that it keeps from its clients and servers."""
+
+import os
+from pathlib import Path
+
+_FOREIGN_PREFIXES = ("AWS_", "LAKECTL_", "LAKEFS_", "MINIO_", "RUST_LOG", "VARVE_")
+_OWN = ("VARVE_BIN", "VARVE_TEST_MINIO")
+
+REGION = "us-east-1"
+
+
+def isolate() -> None:
+    """Drops the developer's credentials, settings and proxies, so that nothing can reach past loopback."""
+    for name in list(os.environ):
+        if (name.startswith(_FOREIGN_PREFIXES) or name.lower().endswith("_proxy")) and name not in _OWN:
+            del os.environ[name]
+    os.environ.update(
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_REGION=REGION,
+        NO_COLOR="1",
+    )
+
+
+def for_child(settings: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _OWN} | settings
+
+
+def varve_binary() -> str:
+    return _program("VARVE_BIN")
+
+
+def minio_binary() -> str:
+    return _program("VARVE_TEST_MINIO")
+
+
+def _program(variable: str) -> str:
+    path = Path(os.environ.get(variable, ""))
+    if not path.is_file():
+        raise RuntimeError(f"{variable} must name a program; `make test-compat` builds it and sets the variable")
+    return str(path.resolve())

@@ -1,0 +1,49 @@
+"""boto3, set up so that it hides nothing: no retries, and no fall-back to ambient credentials."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import boto3
+import pytest
+from botocore.config import Config
+from botocore.exceptions import ClientError
+
+from harness.environment import REGION
+
+# The least size of any part but the last.
+MIN_PART_BYTES = 5 << 20
+
+
+@dataclass(frozen=True)
+class Keys:
+    id: str
+    secret: str
+
+
+def s3_client(address: str, keys: Keys, **config: object) -> Any:
+    return boto3.client(
+        "s3",
+        endpoint_url=f"http://{address}",
+        aws_access_key_id=keys.id,
+        aws_secret_access_key=keys.secret,
+        region_name=REGION,
+        config=Config(
+            s3={"addressing_style": "path"},
+            retries={"total_max_attempts": 1},
+            max_pool_connections=32,
+            read_timeout=120,
+            **config,
+        ),
+    )
+
+
+@contextmanager
+def s3_error(status: int, code: str | None = None) -> Iterator[None]:
+    """Requires the block to fail with this status and, where the response has a body, this error code."""
+    with pytest.raises(ClientError) as raised:
+        yield
+    response = raised.value.response
+    assert response["ResponseMetadata"]["HTTPStatusCode"] == status, response
+    assert code in (None, response["Error"]["Code"]), response
