@@ -1,0 +1,66 @@
+//! Multipart uploads that a client drives, through any gateway. The caller remembers the parts.
+
+use async_trait::async_trait;
+
+use crate::{Body, Namespace, Result};
+
+#[derive(Debug, Clone)]
+pub struct MultipartUpload {
+    pub id: String,
+    pub address: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct StoredPart {
+    pub number: u32,
+    pub size: u64,
+    pub id: String,
+}
+
+#[async_trait]
+pub(crate) trait Parts: Send + Sync {
+    async fn open(&self, namespace: &Namespace, address: &str) -> Result<String>;
+
+    async fn put(
+        &self,
+        namespace: &Namespace,
+        upload: &MultipartUpload,
+        number: u32,
+        size: u64,
+        body: Body,
+    ) -> Result<String>;
+
+    async fn complete(&self, namespace: &Namespace, upload: &MultipartUpload, parts: &[StoredPart]) -> Result<String>;
+
+    async fn abort(&self, namespace: &Namespace, upload: &MultipartUpload) -> Result<()>;
+
+    async fn tidy(&self, namespace: &Namespace, upload: &MultipartUpload) -> Result<()>;
+}
+
+impl Namespace {
+    pub async fn open_multipart(&self) -> Result<MultipartUpload> {
+        let address = Self::new_address();
+        Ok(MultipartUpload { id: self.backend.parts.open(self, &address).await?, address })
+    }
+
+    /// Stores a part of exactly `size` bytes. If the body fails, an earlier part of that number stays usable.
+    pub async fn put_part(&self, upload: &MultipartUpload, number: u32, size: u64, body: Body) -> Result<StoredPart> {
+        Ok(StoredPart { number, size, id: self.backend.parts.put(self, upload, number, size, body).await? })
+    }
+
+    /// Joins the parts, whose numbers may have gaps, and returns the object's address. It may be called
+    /// again with the same parts, and never changes a file that an earlier call returned.
+    pub async fn complete_multipart(&self, upload: &MultipartUpload, parts: &[StoredPart]) -> Result<String> {
+        self.backend.parts.complete(self, upload, parts).await
+    }
+
+    /// Frees the parts. An object that was completed from them stays.
+    pub async fn abort_multipart(&self, upload: &MultipartUpload) -> Result<()> {
+        self.backend.parts.abort(self, upload).await
+    }
+
+    /// Frees whatever a completed upload has left behind.
+    pub async fn tidy_multipart(&self, upload: &MultipartUpload) -> Result<()> {
+        self.backend.parts.tidy(self, upload).await
+    }
+}

@@ -1,0 +1,85 @@
+use std::collections::BTreeMap;
+
+use crate::Invalid;
+use crate::limits::{HEADER_BYTES, OBJECT_METADATA_BYTES};
+
+pub type Metadata = BTreeMap<String, String>;
+
+/// What a path holds: the address of an object's bytes, and what is known about them.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Entry {
+    /// Relative to the repository's namespace.
+    pub address: String,
+    pub size: u64,
+    /// Without quotes.
+    pub etag: String,
+    pub modified_ms: u64,
+    pub attributes: Attributes,
+}
+
+/// What the writer of an object says about it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Attributes {
+    pub content_type: String,
+    /// Other headers that are served with the object, such as `content-encoding`, by lower-case name.
+    pub headers: Metadata,
+    pub metadata: Metadata,
+}
+
+impl Entry {
+    /// Whether two paths hold the same thing. Where and when the bytes were stored does not count.
+    pub fn same(a: Option<&Self>, b: Option<&Self>) -> bool {
+        match (a, b) {
+            (Some(a), Some(b)) => a.size == b.size && a.etag == b.etag && a.attributes == b.attributes,
+            (a, b) => a.is_none() && b.is_none(),
+        }
+    }
+}
+
+impl Attributes {
+    pub fn check(&self) -> Result<(), Invalid> {
+        let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value));
+        for (name, value) in headers.chain([("content-type", &self.content_type)]) {
+            if value.len() > HEADER_BYTES || value.chars().any(|c| c.is_control() && c != '\t') {
+                let rule = format!("it may have at most {HEADER_BYTES} bytes, and no control characters");
+                return Err(Invalid::value(name, value, rule));
+            }
+        }
+        match text_bytes(&self.metadata) {
+            ..=OBJECT_METADATA_BYTES => Ok(()),
+            bytes => Err(Invalid(format!("user metadata has {bytes} bytes; the limit is {OBJECT_METADATA_BYTES}"))),
+        }
+    }
+}
+
+pub(crate) fn text_bytes(metadata: &Metadata) -> usize {
+    metadata.iter().map(|(key, value)| key.len() + value.len()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identity_leaves_out_address_and_time() {
+        let entry = Entry { address: "a".into(), size: 1, etag: "e".into(), ..Entry::default() };
+        let same_after = |change: fn(&mut Entry)| {
+            let mut other = entry.clone();
+            change(&mut other);
+            Entry::same(Some(&entry), Some(&other))
+        };
+        assert!(same_after(|e| e.address.push('b')));
+        assert!(same_after(|e| e.modified_ms += 1));
+        assert!(!same_after(|e| e.size += 1));
+        assert!(!same_after(|e| e.etag.push('f')));
+        assert!(!same_after(|e| e.attributes.content_type.push('t')));
+        assert!(!same_after(|e| e.attributes.metadata.extend([("k".into(), "v".into())])));
+        assert!(!Entry::same(Some(&entry), None) && Entry::same(None, None));
+    }
+
+    #[test]
+    fn a_header_cannot_hold_a_line_break() {
+        let attributes = Attributes { content_type: "text/plain\r\nx: y".into(), ..Attributes::default() };
+        assert!(attributes.check().is_err());
+    }
+}

@@ -1,0 +1,35 @@
+//! The vocabulary of Varve: names, ids, entries, commits and ref expressions.
+//!
+//! Text is validated once, when it becomes one of these types, so the other crates never check it again.
+//! Nothing here does I/O.
+
+mod commit;
+mod entry;
+mod id;
+pub mod limits;
+mod name;
+mod path;
+mod reference;
+mod time;
+
+pub use commit::{Commit, CommitContent, check_commit_text};
+pub use entry::{Attributes, Entry, Metadata};
+pub use id::{CommitId, TreeId};
+pub use name::{BranchName, RepositoryName, TagName};
+pub use path::{KeyRange, ObjectPath};
+pub use reference::{Modifier, RefExpr, Step};
+pub use time::now_ms;
+
+/// Input that breaks a rule. The message names the input and the rule.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+impl Invalid {
+    /// Quotes `text`, escaped and shortened, so that the message is safe to log.
+    pub fn value(what: &str, text: &str, rule: impl std::fmt::Display) -> Self {
+        let shown = &text[..text.floor_char_boundary(100)];
+        let more = if shown.len() < text.len() { "…" } else { "" };
+        Self(format!("invalid {what} {shown:?}{more}: {rule}"))
+    }
+}

@@ -1,0 +1,65 @@
+use varve_model as model;
+use varve_model::{CommitId, Invalid};
+
+use crate::{Attributes, Commit, Entry, KeyRange};
+
+impl From<model::Attributes> for Attributes {
+    fn from(model::Attributes { content_type, headers, metadata }: model::Attributes) -> Self {
+        Self { content_type, headers, metadata }
+    }
+}
+
+impl From<Attributes> for model::Attributes {
+    fn from(Attributes { content_type, headers, metadata }: Attributes) -> Self {
+        Self { content_type, headers, metadata }
+    }
+}
+
+impl From<model::Entry> for Entry {
+    fn from(model::Entry { address, size, etag, modified_ms, attributes }: model::Entry) -> Self {
+        Self { address, size, etag, modified_ms, attributes: Some(attributes.into()) }
+    }
+}
+
+impl From<Entry> for model::Entry {
+    fn from(Entry { address, size, etag, modified_ms, attributes }: Entry) -> Self {
+        Self { address, size, etag, modified_ms, attributes: attributes.unwrap_or_default().into() }
+    }
+}
+
+impl From<model::KeyRange> for KeyRange {
+    fn from(model::KeyRange { start, end }: model::KeyRange) -> Self {
+        Self { start, end }
+    }
+}
+
+impl From<model::Commit> for Commit {
+    fn from(model::Commit { id, generation, content }: model::Commit) -> Self {
+        Self {
+            id: id.to_vec(),
+            generation,
+            tree: content.tree.to_vec(),
+            parents: content.parents.into_iter().map(CommitId::to_vec).collect(),
+            committer: content.committer,
+            message: content.message,
+            time_ms: content.time_ms,
+            metadata: content.metadata,
+        }
+    }
+}
+
+impl TryFrom<Commit> for model::Commit {
+    type Error = Invalid;
+
+    fn try_from(commit: Commit) -> Result<Self, Invalid> {
+        let content = model::CommitContent {
+            tree: commit.tree[..].try_into()?,
+            parents: commit.parents.iter().map(|id| id[..].try_into()).collect::<Result<_, _>>()?,
+            committer: commit.committer,
+            message: commit.message,
+            time_ms: commit.time_ms,
+            metadata: commit.metadata,
+        };
+        Ok(Self { id: commit.id[..].try_into()?, generation: commit.generation, content })
+    }
+}

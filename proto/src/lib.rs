@@ -1,0 +1,18 @@
+//! Everything that Varve stores in RocksDB or sends between its processes.
+//!
+//! The messages are defined in `varve/*.proto`. They are Varve's own, never a library's serialized types, so
+//! that a new version of a library cannot change a format. This crate adds their conversions to and from the
+//! model, and the conventions that every gRPC connection follows.
+
+mod convert;
+pub mod rpc;
+mod rules;
+
+#[allow(clippy::large_enum_variant)]
+mod generated {
+    tonic::include_proto!("varve");
+}
+
+pub use generated::*;
+
+pub use rules::{JOB_LEASE_MS, TURN_LEASE_MS};

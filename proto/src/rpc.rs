@@ -1,0 +1,127 @@
+//! What every gRPC connection between Varve's processes has in common: addresses, the secret and limits.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Channel, Endpoint, Uri};
+use tonic::{Request, Status};
+use varve_model::Invalid;
+
+/// Above anything that the limits on batches, answers and replication allow.
+pub const MESSAGE_BYTES: usize = 64 << 20;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const PING_INTERVAL: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
+const LEADER_HEADER: &str = "varve-leader";
+
+/// A node's `HOST:PORT`. A host name is resolved at each connect.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Address(Uri);
+
+impl FromStr for Address {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let text = text.trim();
+        let plain = |uri: &Uri| uri.port_u16().is_some() && uri.host().is_some_and(|host| !host.is_empty());
+        let uri =
+            format!("http://{text}").parse().ok().filter(|uri| plain(uri) && !text.contains(['/', '@', '?', '#']));
+        uri.map(Self).ok_or_else(|| Invalid::value("address", text, "it must be HOST:PORT"))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.authority().map_or("", |authority| authority.as_str()))
+    }
+}
+
+/// The secret that authenticates every gRPC call.
+#[derive(Clone)]
+pub struct ClusterSecret(AsciiMetadataValue);
+
+/// A connection that presents the cluster secret.
+pub type Connection = InterceptedService<Channel, ClusterSecret>;
+
+impl ClusterSecret {
+    pub fn new(secret: &str) -> Self {
+        // Hashed, so that any text fits in a header.
+        let token = format!("Bearer {}", hex::encode(Sha256::digest(secret)));
+        let mut value: AsciiMetadataValue = token.parse().expect("hexadecimal digits are a valid header");
+        value.set_sensitive(true);
+        Self(value)
+    }
+
+    /// Connects at the first call, and again whenever the connection breaks or stops answering pings.
+    pub fn connect(&self, address: &Address) -> Connection {
+        let channel = Endpoint::from(address.0.clone())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .connect_lazy();
+        InterceptedService::new(channel, self.clone())
+    }
+
+    /// The server's side: lets a call through only if it presents this secret.
+    pub fn check(&self, request: Request<()>) -> Result<Request<()>, Status> {
+        match request.metadata().get("authorization") {
+            Some(given) if bool::from(given.as_bytes().ct_eq(self.0.as_bytes())) => Ok(request),
+            _ => Err(Status::unauthenticated("the cluster secret is wrong: check VARVE_CLUSTER_SECRET")),
+        }
+    }
+}
+
+impl Interceptor for ClusterSecret {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert("authorization", self.0.clone());
+        Ok(request)
+    }
+}
+
+/// The answer of a node that cannot act as the leader.
+pub fn not_leader(leader: Option<&str>) -> Status {
+    match leader.and_then(|address| address.parse().ok()) {
+        Some(address) => {
+            let mut status = Status::unavailable("this node is not the leader");
+            status.metadata_mut().insert(LEADER_HEADER, address);
+            status
+        }
+        None => Status::unavailable("the cluster has no leader"),
+    }
+}
+
+/// The leader that a [`not_leader`] answer points to.
+pub fn leader_hint(status: &Status) -> Option<Address> {
+    status.metadata().get(LEADER_HEADER)?.to_str().ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses() {
+        for good in ["127.0.0.1:7000", "varve-0.varve:7000", "[::1]:7000"] {
+            assert_eq!(good.parse::<Address>().unwrap().to_string(), good);
+        }
+        for bad in ["", "host", ":7000", "host:port", "host:70000", "http://host:1", "a@host:1", "a b:1"] {
+            assert!(bad.parse::<Address>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn only_the_same_secret_passes() {
+        let secret = ClusterSecret::new("sécret\n");
+        let signed_by = |mut secret: ClusterSecret| secret.call(Request::new(())).unwrap();
+        assert!(secret.check(signed_by(secret.clone())).is_ok());
+        assert!(secret.check(signed_by(ClusterSecret::new("other"))).is_err());
+        assert!(secret.check(Request::new(())).is_err());
+    }
+}

@@ -1,0 +1,43 @@
+use std::io;
+
+use varve_proto::refusal::Reason;
+use varve_proto::{CreateFirstAdmin, Install, Installation};
+
+use crate::keys;
+use crate::records::{Records, Result, refusal, required};
+use crate::transaction::Transaction;
+
+fn load(txn: &Transaction<'_>) -> io::Result<Installation> {
+    Ok(txn.get(keys::INSTALLATION)?.unwrap_or_default())
+}
+
+pub fn install(txn: &mut Transaction<'_>, command: Install) -> Result<Installation> {
+    let mut installation = load(txn)?;
+    if installation.id.is_empty() {
+        installation.id = command.id;
+    }
+    installation.blockstore_marked |= command.blockstore_marked;
+    txn.put(keys::INSTALLATION, &installation);
+    Ok(installation)
+}
+
+pub fn create_first_admin(txn: &mut Transaction<'_>, command: CreateFirstAdmin) -> Result<()> {
+    let mut credential = required(command.credential, "credential")?;
+    let mut installation = load(txn)?;
+    if !installation.encryption_key_id.is_empty() {
+        return Err(refusal(Reason::AdminExists, ""));
+    }
+    installation.encryption_key_id = required(credential.secret.as_ref(), "secret")?.key_id.clone();
+    txn.put(keys::INSTALLATION, &installation);
+    credential.created_ms = txn.now_ms;
+    txn.put(keys::credentials().key(&credential.access_key_id), &credential);
+    Ok(catalog_changed(txn)?)
+}
+
+/// Tells gateways to drop the repositories and credentials that they have cached.
+pub fn catalog_changed(txn: &mut Transaction<'_>) -> io::Result<()> {
+    let mut installation = load(txn)?;
+    installation.catalog_version += 1;
+    txn.put(keys::INSTALLATION, &installation);
+    Ok(())
+}

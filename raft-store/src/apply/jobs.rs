@@ -1,0 +1,60 @@
+//! Leased jobs. A claim only postpones a job, so one whose gateway died comes due again by itself.
+
+use std::io;
+
+use varve_proto::refusal::Reason;
+use varve_proto::{Branch, ClaimJob, FinishJob, JOB_LEASE_MS, Job, Task, task};
+
+use super::staging;
+use crate::keys;
+use crate::records::{Records, Result, refusal, required};
+use crate::transaction::Transaction;
+
+/// Adds a job for the task, unless it has one.
+pub fn schedule(txn: &mut Transaction<'_>, task: Task, delay_ms: u64) -> io::Result<()> {
+    if !txn.has(&keys::job(&task))? {
+        save(txn, task, delay_ms, 0);
+    }
+    Ok(())
+}
+
+fn save(txn: &mut Transaction<'_>, task: Task, delay_ms: u64, claim: u64) -> Job {
+    let (key, due_ms) = (keys::job(&task), txn.now_ms.saturating_add(delay_ms));
+    txn.put(keys::scheduled(due_ms, &task), &task);
+    let job = Job { task: Some(task), due_ms, claim };
+    txn.put(key, &job);
+    job
+}
+
+pub fn remove(txn: &mut Transaction<'_>, task: &Task) -> io::Result<()> {
+    if let Some(job) = txn.get::<Job>(&keys::job(task))? {
+        txn.delete(keys::scheduled(job.due_ms, task));
+        txn.delete(keys::job(task));
+    }
+    Ok(())
+}
+
+/// Removes the job, if `allowed` says that it is the caller's to take.
+fn take(txn: &mut Transaction<'_>, task: &Task, allowed: impl FnOnce(&Job) -> bool) -> Result<()> {
+    txn.get::<Job>(&keys::job(task))?.filter(allowed).ok_or_else(|| refusal(Reason::JobTaken, ""))?;
+    Ok(remove(txn, task)?)
+}
+
+pub fn claim(txn: &mut Transaction<'_>, command: ClaimJob) -> Result<Job> {
+    let (task, now_ms) = (required(command.task, "task")?, txn.now_ms);
+    take(txn, &task, |job| command.renew.map_or(job.due_ms <= now_ms, |claim| job.claim == claim))?;
+    let claim = command.renew.map_or_else(|| txn.next_number(keys::COUNTER), Ok)?;
+    Ok(save(txn, task, JOB_LEASE_MS, claim))
+}
+
+pub fn finish(txn: &mut Transaction<'_>, command: FinishJob) -> Result<()> {
+    let task = required(command.task, "task")?;
+    take(txn, &task, |job| job.claim == command.claim)?;
+    // What was staged while the job ran could not schedule another.
+    if let Some(task::Kind::CompactBranch(name)) = &task.kind
+        && let Some(branch) = txn.get::<Branch>(&keys::branches(task.repository).key(name))?
+    {
+        staging::compact_if_needed(txn, task.repository, &branch)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! The state machine: `(state, entry) → (writes, result)`, one file for each family of commands.
+
+mod installation;
+mod jobs;
+mod land;
+mod refs;
+mod repositories;
+mod sessions;
+mod staging;
+mod uploads;
+
+use std::io;
+
+use varve_proto::log_entry::Payload;
+use varve_proto::{Applied, BatchResult, Command, Empty, LogEntry, Outcome, command, outcome};
+
+use crate::keys;
+use crate::records::{Failure, Records, Result};
+use crate::transaction::Transaction;
+
+pub fn entry(txn: &mut Transaction<'_>, entry: LogEntry) -> io::Result<BatchResult> {
+    let mut applied = txn.get::<Applied>(keys::APPLIED)?.unwrap_or_default();
+    applied.last = entry.id;
+    let mut result = BatchResult::default();
+    match entry.payload.ok_or_else(unknown)? {
+        Payload::Blank(_) => {}
+        Payload::Membership(membership) => {
+            applied.membership_id = entry.id;
+            applied.membership = Some(membership);
+        }
+        Payload::Proposal(proposal) => {
+            let now_ms = proposal.time_ms.max(txn.get(keys::CLOCK)?.unwrap_or(0));
+            txn.now_ms = now_ms;
+            txn.put(keys::CLOCK, &now_ms);
+            result = sessions::batch(txn, proposal.batch.ok_or_else(unknown)?)?;
+        }
+    }
+    txn.put(keys::APPLIED, &applied);
+    Ok(result)
+}
+
+fn unknown() -> io::Error {
+    io::Error::other("the log holds a command that this version of Varve does not know: upgrade this node")
+}
+
+fn command(txn: &mut Transaction<'_>, command: Command) -> io::Result<Outcome> {
+    let kind = command.kind.ok_or_else(unknown)?;
+    let outcome = match txn.atomically(|txn| dispatch(txn, kind)) {
+        Ok(outcome) => outcome,
+        Err(Failure::Refused(refusal)) => outcome::Kind::Refused(refusal),
+        Err(Failure::Storage(error)) => return Err(error),
+    };
+    Ok(Outcome { kind: Some(outcome) })
+}
+
+fn dispatch(txn: &mut Transaction<'_>, kind: command::Kind) -> Result<outcome::Kind> {
+    use command::Kind as C;
+    use outcome::Kind as O;
+    let done = |()| O::Done(Empty {});
+    match kind {
+        C::Install(command) => installation::install(txn, command).map(O::Installation),
+        C::CreateFirstAdmin(command) => installation::create_first_admin(txn, command).map(done),
+        C::BeginRepository(command) => repositories::begin(txn, command).map(O::Repository),
+        C::ActivateRepository(command) => repositories::activate(txn, command).map(O::Repository),
+        C::DeleteRepository(command) => repositories::delete(txn, command).map(done),
+        C::PurgeRepository(command) => repositories::purge(txn, command).map(done),
+        C::CreateBranch(command) => refs::create_branch(txn, command).map(done),
+        C::DeleteBranch(command) => refs::delete_branch(txn, command).map(done),
+        C::CreateTag(command) => refs::create_tag(txn, command).map(done),
+        C::DeleteTag(command) => refs::delete_tag(txn, command).map(done),
+        C::Stage(command) => staging::stage(txn, command).map(done),
+        C::Seal(command) => staging::seal(txn, command).map(O::Branch),
+        C::Land(command) => land::land(txn, command).map(done),
+        C::OpenUpload(command) => uploads::open(txn, command).map(done),
+        C::RecordPart(command) => uploads::record_part(txn, command).map(done),
+        C::AbortUpload(command) => uploads::close(txn, command.repository, &command.upload).map(done),
+        C::ClaimJob(command) => jobs::claim(txn, command).map(O::Job),
+        C::FinishJob(command) => jobs::finish(txn, command).map(done),
+    }
+}

@@ -1,0 +1,97 @@
+use varve_proto::refusal::Reason;
+use varve_proto::{Branch, Commit, CreateBranch, CreateTag, DeleteBranch, DeleteTag, Generation};
+
+use crate::keys;
+use crate::records::{Records, Result, refusal, required, text};
+use crate::transaction::Transaction;
+
+pub fn create_branch(txn: &mut Transaction<'_>, command: CreateBranch) -> Result<()> {
+    let CreateBranch { repository, name, commit, hidden } = command;
+    txn.repository(repository)?;
+    if txn.has(&keys::branches(repository).key(&name))? {
+        return Err(refusal(Reason::BranchExists, name));
+    }
+    check_directory_rule(txn, repository, &name)?;
+    let commit = txn.commit(repository, &commit)?;
+    txn.put(keys::branch_folders(repository).key(format!("{name}/")), &hidden);
+    let branch = Branch {
+        name,
+        version: txn.next_number(&keys::repository_counter(repository))?,
+        head: commit.id,
+        head_tree: commit.tree.clone(),
+        base: commit.tree,
+        sealed: Vec::new(),
+        open: Some(new_generation(txn, repository)?),
+        hidden,
+    };
+    save_branch(txn, repository, &branch);
+    Ok(())
+}
+
+pub fn delete_branch(txn: &mut Transaction<'_>, DeleteBranch { repository, name }: DeleteBranch) -> Result<()> {
+    if txn.repository(repository)?.default_branch == name {
+        return Err(refusal(Reason::DefaultBranch, name));
+    }
+    for generation in txn.branch(repository, &name)?.generations() {
+        txn.clear(keys::staged(repository, generation.number).all())?;
+    }
+    txn.delete(keys::branches(repository).key(&name));
+    txn.delete(keys::branch_folders(repository).key(format!("{name}/")));
+    Ok(())
+}
+
+pub fn create_tag(txn: &mut Transaction<'_>, CreateTag { repository, tag }: CreateTag) -> Result<()> {
+    let tag = required(tag, "tag")?;
+    txn.repository(repository)?;
+    let key = keys::tags(repository).key(&tag.name);
+    if txn.has(&key)? {
+        return Err(refusal(Reason::TagExists, tag.name));
+    }
+    check_directory_rule(txn, repository, &tag.name)?;
+    txn.commit(repository, &tag.commit)?;
+    txn.put(key, &tag);
+    Ok(())
+}
+
+pub fn delete_tag(txn: &mut Transaction<'_>, DeleteTag { repository, name }: DeleteTag) -> Result<()> {
+    txn.repository(repository)?;
+    let key = keys::tags(repository).key(&name);
+    if !txn.has(&key)? {
+        return Err(refusal(Reason::TagNotFound, name));
+    }
+    txn.delete(key);
+    Ok(())
+}
+
+/// No ref's name may be a directory of another's, so that `<ref>/<path>` splits in only one way.
+fn check_directory_rule(txn: &Transaction<'_>, repository: u64, name: &str) -> Result<()> {
+    for table in [keys::branches(repository), keys::tags(repository)] {
+        for (at, _) in name.match_indices('/') {
+            if txn.has(&table.key(&name[..at]))? {
+                return Err(refusal(Reason::NameClash, &name[..at]));
+            }
+        }
+        if let Some(below) = txn.scan(table.starting_with(&format!("{name}/"))).next() {
+            return Err(refusal(Reason::NameClash, text(table.suffix(&below?.0))?));
+        }
+    }
+    Ok(())
+}
+
+pub fn add_commit(txn: &mut Transaction<'_>, repository: u64, commit: &Commit) -> Result<()> {
+    for parent in &commit.parents {
+        if txn.commit(repository, parent)?.generation >= commit.generation {
+            return Err(refusal(Reason::Malformed, "a commit's generation must be above its parents'"));
+        }
+    }
+    txn.put(keys::commits(repository).key(hex::encode(&commit.id)), commit);
+    Ok(())
+}
+
+pub fn new_generation(txn: &mut Transaction<'_>, repository: u64) -> Result<Generation> {
+    Ok(Generation { number: txn.next_number(&keys::repository_counter(repository))?, writes: 0, deletes: 0 })
+}
+
+pub fn save_branch(txn: &mut Transaction<'_>, repository: u64, branch: &Branch) {
+    txn.put(keys::branches(repository).key(&branch.name), branch);
+}

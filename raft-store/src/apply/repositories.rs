@@ -1,0 +1,77 @@
+//! A repository goes from initial to active to deleting. Only an active one can be seen or used, and in
+//! either other state a job stands ready to remove it, so no crash leaves half a repository.
+
+use varve_proto::refusal::Reason;
+use varve_proto::repository::State;
+use varve_proto::{
+    ActivateRepository, BeginRepository, CreateBranch, DeleteRepository, JOB_LEASE_MS, PurgeRepository, Repository,
+    Task,
+};
+
+use super::{installation, jobs, refs};
+use crate::keys;
+use crate::records::{Records, Result, refusal, required};
+use crate::transaction::Transaction;
+
+pub fn begin(txn: &mut Transaction<'_>, command: BeginRepository) -> Result<Repository> {
+    let mut repository = required(command.repository, "repository")?;
+    let name_key = keys::repository_names().key(&repository.name);
+    if txn.has(&name_key)? {
+        return Err(refusal(Reason::RepositoryExists, repository.name));
+    }
+    let namespace = format!("{}/", repository.namespace);
+    if overlaps_a_namespace(txn, &namespace)? {
+        return Err(refusal(Reason::NamespaceInUse, repository.namespace_url));
+    }
+    repository.id = txn.next_number(keys::COUNTER)?;
+    repository.created_ms = txn.now_ms;
+    repository.set_state(State::Initial);
+    txn.put(name_key, &repository.id);
+    txn.put(keys::namespaces().key(namespace), &repository.id);
+    txn.put(keys::repository(repository.id), &repository);
+    jobs::schedule(txn, Task::remove_repository(repository.id), JOB_LEASE_MS)?;
+    Ok(repository)
+}
+
+fn overlaps_a_namespace(txn: &Transaction<'_>, namespace: &str) -> Result<bool> {
+    let namespaces = keys::namespaces();
+    for (at, _) in namespace.match_indices('/') {
+        if txn.has(&namespaces.key(&namespace[..=at]))? {
+            return Ok(true);
+        }
+    }
+    Ok(txn.first::<u64>(namespaces.starting_with(namespace))?.is_some())
+}
+
+pub fn activate(txn: &mut Transaction<'_>, command: ActivateRepository) -> Result<Repository> {
+    let mut repository = txn.repository_in(command.repository, State::Initial)?;
+    let commit = required(command.first_commit, "first commit")?;
+    repository.set_state(State::Active);
+    txn.put(keys::repository(repository.id), &repository);
+    refs::add_commit(txn, repository.id, &commit)?;
+    let name = repository.default_branch.clone();
+    refs::create_branch(txn, CreateBranch { repository: repository.id, name, commit: commit.id, hidden: false })?;
+    jobs::remove(txn, &Task::remove_repository(repository.id))?;
+    installation::catalog_changed(txn)?;
+    Ok(repository)
+}
+
+pub fn delete(txn: &mut Transaction<'_>, command: DeleteRepository) -> Result<()> {
+    let mut repository = txn.repository_in(command.repository, command.from())?;
+    // The name of a repository that is already being deleted may be another's by now.
+    if repository.state() == State::Deleting {
+        return Ok(());
+    }
+    repository.set_state(State::Deleting);
+    txn.put(keys::repository(repository.id), &repository);
+    txn.delete(keys::repository_names().key(&repository.name));
+    jobs::schedule(txn, Task::remove_repository(repository.id), JOB_LEASE_MS)?;
+    Ok(installation::catalog_changed(txn)?)
+}
+
+pub fn purge(txn: &mut Transaction<'_>, command: PurgeRepository) -> Result<()> {
+    let repository = txn.repository_in(command.repository, State::Deleting)?;
+    txn.delete(keys::namespaces().key(format!("{}/", repository.namespace)));
+    txn.clear(keys::of_repository(repository.id).all())?;
+    Ok(jobs::remove(txn, &Task::remove_repository(repository.id))?)
+}

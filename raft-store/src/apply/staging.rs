@@ -1,0 +1,56 @@
+use varve_proto::refusal::Reason;
+use varve_proto::{Branch, Change, Condition, Seal, Stage, Task};
+
+use super::{jobs, refs, uploads};
+use crate::keys;
+use crate::query::staged;
+use crate::records::{Failure, Records, Result, refusal};
+use crate::transaction::Transaction;
+
+pub fn stage(txn: &mut Transaction<'_>, command: Stage) -> Result<()> {
+    let repository = command.repository;
+    let mut branch = txn.branch(repository, &command.branch)?;
+    if !command.upload.is_empty() {
+        uploads::close(txn, repository, &command.upload)?;
+    }
+    for Change { path, entry } in command.changes {
+        if let Some(condition) = &command.condition {
+            check(txn, repository, &branch, &path, condition)?;
+        }
+        let open = branch.open.get_or_insert_default();
+        open.writes += 1;
+        open.deletes += u64::from(entry.is_none());
+        txn.put(keys::staged(repository, open.number).key(path), &Change { path: String::new(), entry });
+    }
+    refs::save_branch(txn, repository, &branch);
+    compact_if_needed(txn, repository, &branch)
+}
+
+/// The newest staged change decides. Without one, the gateway's finding does, if it read today's base.
+fn check(txn: &Transaction<'_>, repository: u64, branch: &Branch, path: &str, condition: &Condition) -> Result<()> {
+    let staged = staged::newest(txn, repository, branch, path)?;
+    let current = match &staged {
+        Some(change) => change.entry.as_ref(),
+        None if condition.base == branch.base => condition.found_in_base.as_ref(),
+        None => return Err(refusal(Reason::Stale, &branch.name)),
+    };
+    condition.check(path, current).map_err(Failure::Refused)
+}
+
+pub fn seal(txn: &mut Transaction<'_>, Seal { repository, branch }: Seal) -> Result<Branch> {
+    let mut branch = txn.branch(repository, &branch)?;
+    if let Some(open) = branch.open.filter(|open| open.writes > 0) {
+        branch.sealed.push(open);
+        branch.open = Some(refs::new_generation(txn, repository)?);
+        refs::save_branch(txn, repository, &branch);
+        compact_if_needed(txn, repository, &branch)?;
+    }
+    Ok(branch)
+}
+
+pub fn compact_if_needed(txn: &mut Transaction<'_>, repository: u64, branch: &Branch) -> Result<()> {
+    if branch.needs_compaction() {
+        jobs::schedule(txn, Task::compact_branch(repository, &branch.name), 0)?;
+    }
+    Ok(())
+}

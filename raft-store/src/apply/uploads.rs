@@ -1,0 +1,32 @@
+use varve_proto::{OpenUpload, RecordPart, Task};
+
+use super::jobs;
+use crate::keys;
+use crate::records::{Records, Result, required};
+use crate::transaction::Transaction;
+
+/// A multipart upload that is still open after this long is aborted.
+const UPLOAD_LIFETIME_MS: u64 = 7 * 24 * 60 * 60 * 1000;
+
+pub fn open(txn: &mut Transaction<'_>, OpenUpload { repository, upload }: OpenUpload) -> Result<()> {
+    let upload = required(upload, "upload")?;
+    txn.branch(repository, &upload.branch)?;
+    txn.put(keys::uploads(repository).key(&upload.id), &upload);
+    Ok(jobs::schedule(txn, Task::expire_upload(repository, &upload.id), UPLOAD_LIFETIME_MS)?)
+}
+
+pub fn record_part(txn: &mut Transaction<'_>, RecordPart { repository, upload, part }: RecordPart) -> Result<()> {
+    let part = required(part, "part")?;
+    txn.repository(repository)?;
+    txn.upload(repository, &upload)?;
+    txn.put(keys::parts(repository, &upload).key(part.number.to_be_bytes()), &part);
+    Ok(())
+}
+
+/// Also works in a repository that is being deleted, whose uploads are aborted one by one.
+pub fn close(txn: &mut Transaction<'_>, repository: u64, upload: &str) -> Result<()> {
+    txn.upload(repository, upload)?;
+    txn.delete(keys::uploads(repository).key(upload));
+    txn.clear(keys::parts(repository, upload).all())?;
+    Ok(jobs::remove(txn, &Task::expire_upload(repository, upload))?)
+}

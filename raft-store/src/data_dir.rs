@@ -1,0 +1,190 @@
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use prost::Message;
+use varve_proto::Identity;
+
+use crate::{FORMAT_VERSION, LogStore, State};
+
+const IDENTITY_FILE: &str = "identity";
+const IDENTITY_MAGIC: &[u8] = b"varve data directory\n";
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("the data directory {0:?} is locked: another Varve process is using it")]
+    Locked(PathBuf),
+    #[error("{0:?} is not a Varve data directory, and is not empty: choose an empty or new directory")]
+    Foreign(PathBuf),
+    #[error("the data directory {0:?} has format version {1}, and this Varve reads only up to {FORMAT_VERSION}")]
+    Newer(PathBuf, u32),
+    #[error("cannot open the data directory {0:?}: {1}")]
+    Io(PathBuf, io::Error),
+}
+
+/// A locked data directory, and the identity of the node that it belongs to.
+pub struct DataDir {
+    path: PathBuf,
+    node_id: u64,
+    cluster_id: OnceLock<String>,
+    joining: Mutex<()>,
+    _lock: File,
+}
+
+impl DataDir {
+    /// Opens the directory, or makes a new node in it if it is missing or empty. A refusal changes nothing.
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        let failed = |error| OpenError::Io(path.to_owned(), error);
+        fs::create_dir_all(path).map_err(failed)?;
+        let lock = File::open(path).map_err(failed)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => OpenError::Locked(path.to_owned()),
+            TryLockError::Error(error) => failed(error),
+        })?;
+
+        let identity = match fs::read(path.join(IDENTITY_FILE)) {
+            Ok(bytes) => bytes.strip_prefix(IDENTITY_MAGIC).and_then(|bytes| Identity::decode(bytes).ok()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => create_identity(path).map_err(failed)?,
+            Err(error) => return Err(failed(error)),
+        };
+        let identity =
+            identity.filter(|found| found.node_id != 0).ok_or_else(|| OpenError::Foreign(path.to_owned()))?;
+        if identity.format_version > FORMAT_VERSION {
+            return Err(OpenError::Newer(path.to_owned(), identity.format_version));
+        }
+        let cluster_id = if identity.cluster_id.is_empty() { OnceLock::new() } else { identity.cluster_id.into() };
+        Ok(Self { path: path.to_owned(), node_id: identity.node_id, cluster_id, joining: Mutex::new(()), _lock: lock })
+    }
+
+    /// Opens both databases. They are created only while the node has no cluster: a member that has lost one
+    /// would otherwise come back under its old id, having forgotten its votes and what it acknowledged.
+    pub fn stores(&self) -> Result<(LogStore, State), OpenError> {
+        let create = self.cluster_id().is_none();
+        let open = || {
+            let stores = (LogStore::open(&self.path.join("log"), create)?, State::open(&self.path, create)?);
+            sync_directory(&self.path).map(|()| stores)
+        };
+        open().map_err(|error| OpenError::Io(self.path.clone(), error))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn node_id(&self) -> u64 {
+        self.node_id
+    }
+
+    pub fn cluster_id(&self) -> Option<&str> {
+        self.cluster_id.get().map(String::as_str)
+    }
+
+    /// Durably joins `cluster_id`, unless the node already has a cluster. Returns the node's cluster.
+    pub fn join(&self, cluster_id: &str) -> io::Result<&str> {
+        if let Some(joined) = self.cluster_id() {
+            return Ok(joined);
+        }
+        let _one_at_a_time = self.joining.lock();
+        if self.cluster_id().is_none() {
+            write_identity(&self.path, self.node_id, cluster_id)?;
+        }
+        Ok(self.cluster_id.get_or_init(|| cluster_id.to_owned()))
+    }
+
+    /// Durably stores a small file that only the owner can read.
+    pub fn write_file(&self, name: &str, content: &[u8]) -> io::Result<()> {
+        replace_file(&self.path.join(name), content)
+    }
+}
+
+/// Returns `None` if the directory holds somebody else's files.
+fn create_identity(path: &Path) -> io::Result<Option<Identity>> {
+    let unfinished = temporary(Path::new(IDENTITY_FILE));
+    for entry in fs::read_dir(path)? {
+        let name = entry?.file_name();
+        // A freshly formatted volume has `lost+found`.
+        if name != "lost+found" && name != unfinished {
+            return Ok(None);
+        }
+    }
+    // Below 2^53, so that an id survives a JSON parser that reads numbers as doubles.
+    let identity = write_identity(path, rand::random_range(1..1 << 53), "")?;
+    sync_directory(&path.join(".."))?;
+    Ok(Some(identity))
+}
+
+fn write_identity(path: &Path, node_id: u64, cluster_id: &str) -> io::Result<Identity> {
+    let identity = Identity { format_version: FORMAT_VERSION, node_id, cluster_id: cluster_id.to_owned() };
+    replace_file(&path.join(IDENTITY_FILE), &[IDENTITY_MAGIC, &identity.encode_to_vec()].concat())?;
+    Ok(identity)
+}
+
+/// After a crash at any moment, the file has its old content or its new one.
+pub(crate) fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(temporary(path))?;
+    file.write_all(content)?;
+    file.sync_all()?;
+    fs::rename(temporary(path), path)?;
+    path.parent().map_or(Ok(()), sync_directory)
+}
+
+fn temporary(path: &Path) -> PathBuf {
+    path.with_extension("new")
+}
+
+pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_identity_is_made_once_and_the_first_cluster_is_kept() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::create_dir(dir.path().join("lost+found")).unwrap();
+        let first = DataDir::open(dir.path()).unwrap();
+        assert!(matches!(DataDir::open(dir.path()), Err(OpenError::Locked(_))));
+        assert_eq!((first.join("a").unwrap(), first.join("b").unwrap()), ("a", "a"));
+        let id = first.node_id();
+        drop(first);
+        let again = DataDir::open(dir.path()).unwrap();
+        assert_eq!((again.node_id(), again.cluster_id()), (id, Some("a")));
+    }
+
+    #[test]
+    fn a_foreign_directory_is_left_alone() {
+        for name in ["notes.txt", IDENTITY_FILE] {
+            let dir = tempfile::tempdir().unwrap();
+            fs::write(dir.path().join(name), "mine").unwrap();
+            assert!(matches!(DataDir::open(dir.path()), Err(OpenError::Foreign(_))));
+            assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+            assert_eq!(fs::read(dir.path().join(name)).unwrap(), b"mine");
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        let identity = Identity { format_version: FORMAT_VERSION + 1, node_id: 1, cluster_id: String::new() };
+        fs::write(dir.path().join(IDENTITY_FILE), [IDENTITY_MAGIC, &identity.encode_to_vec()].concat()).unwrap();
+        assert!(matches!(DataDir::open(dir.path()), Err(OpenError::Newer(..))));
+    }
+
+    #[test]
+    fn a_member_that_lost_a_database_does_not_start() {
+        for lost in ["log", "state-1"] {
+            let dir = tempfile::tempdir().unwrap();
+            let data = DataDir::open(dir.path()).unwrap();
+            drop(data.stores().unwrap());
+            data.join("a").unwrap();
+            drop(data.stores().unwrap());
+            fs::remove_dir_all(dir.path().join(lost)).unwrap();
+            assert!(data.stores().is_err());
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Where each record lives. Numbers are big-endian, so that keys sort as they do.
+//!
+//! Everything that belongs to a repository is under `r<id>`, and an id is never reused.
+
+use std::ops::Range;
+
+use prost::Message;
+use varve_proto::{KeyRange, Task};
+
+/// `Applied`.
+pub const APPLIED: &[u8] = b"m/applied";
+/// The highest time proposed so far.
+pub const CLOCK: &[u8] = b"m/clock";
+/// The last number given to a repository, a session or a claim.
+pub const COUNTER: &[u8] = b"m/counter";
+/// `Installation`.
+pub const INSTALLATION: &[u8] = b"m/installation";
+
+/// A table: the keys that share a prefix.
+pub struct Keys(Vec<u8>);
+
+impl Keys {
+    fn and(mut self, part: impl AsRef<[u8]>) -> Self {
+        self.0.extend_from_slice(part.as_ref());
+        self
+    }
+
+    pub fn key(&self, name: impl AsRef<[u8]>) -> Vec<u8> {
+        [&self.0, name.as_ref()].concat()
+    }
+
+    pub fn suffix<'a>(&self, key: &'a [u8]) -> &'a [u8] {
+        &key[self.0.len()..]
+    }
+
+    /// No name starts with the byte 0xFF: names are text, or numbers far below 2^64.
+    pub fn all(&self) -> Range<Vec<u8>> {
+        self.starting_with("")
+    }
+
+    pub fn starting_with(&self, prefix: &str) -> Range<Vec<u8>> {
+        self.range(&varve_model::KeyRange::prefix(prefix).into())
+    }
+
+    pub fn range(&self, range: &KeyRange) -> Range<Vec<u8>> {
+        self.key(&range.start)..self.key(&range.end)
+    }
+}
+
+pub fn everything() -> Keys {
+    Keys(Vec::new())
+}
+
+/// Access key id → `Credential`.
+pub fn credentials() -> Keys {
+    everything().and("k")
+}
+
+/// Session id → `Session`.
+pub fn sessions() -> Keys {
+    everything().and("s")
+}
+
+/// Name → repository id, while the repository is initial or active.
+pub fn repository_names() -> Keys {
+    everything().and("n")
+}
+
+/// Namespace and a slash → repository id, until the repository is purged.
+pub fn namespaces() -> Keys {
+    everything().and("o")
+}
+
+/// `Job`.
+pub fn job(task: &Task) -> Vec<u8> {
+    everything().and("j").key(task.encode_to_vec())
+}
+
+/// Due time and task → `Task`.
+pub fn schedule() -> Keys {
+    everything().and("d")
+}
+
+pub fn scheduled(due_ms: u64, task: &Task) -> Vec<u8> {
+    schedule().and(due_ms.to_be_bytes()).key(task.encode_to_vec())
+}
+
+pub fn of_repository(id: u64) -> Keys {
+    everything().and("r").and(id.to_be_bytes())
+}
+
+/// `Repository`.
+pub fn repository(id: u64) -> Vec<u8> {
+    of_repository(id).key("")
+}
+
+/// The last number given to a branch version or a generation.
+pub fn repository_counter(id: u64) -> Vec<u8> {
+    of_repository(id).key("#")
+}
+
+/// Name → `Branch`.
+pub fn branches(repository: u64) -> Keys {
+    of_repository(repository).and("b")
+}
+
+/// Branch name and a slash → whether it is hidden. This is the order of S3 keys, where `a-b/` precedes `a/`.
+pub fn branch_folders(repository: u64) -> Keys {
+    of_repository(repository).and("f")
+}
+
+/// Name → `Tag`.
+pub fn tags(repository: u64) -> Keys {
+    of_repository(repository).and("t")
+}
+
+/// Id in hexadecimal, so that any prefix of it is a range → `Commit`.
+pub fn commits(repository: u64) -> Keys {
+    of_repository(repository).and("c")
+}
+
+/// Path → `Change`, without its path.
+pub fn staged(repository: u64, generation: u64) -> Keys {
+    of_repository(repository).and("s").and(generation.to_be_bytes())
+}
+
+/// Upload id → `Upload`.
+pub fn uploads(repository: u64) -> Keys {
+    of_repository(repository).and("u")
+}
+
+/// Part number → `Part`.
+pub fn parts(repository: u64, upload: &str) -> Keys {
+    of_repository(repository).and("p").and(upload).and("/")
+}

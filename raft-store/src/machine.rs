@@ -1,0 +1,80 @@
+//! The state as openraft sees it.
+
+use std::io;
+
+use futures::{Stream, StreamExt};
+use openraft::storage::{EntryResponder, RaftSnapshotBuilder, RaftStateMachine};
+use tokio::task::spawn_blocking;
+use varve_proto::{BatchResult, LogEntry};
+
+use crate::records::View;
+use crate::transaction::Transaction;
+use crate::types::{Config, LogId, Snapshot, SnapshotMeta, StoredMembership, encode_entry};
+use crate::{SnapshotData, State, apply, snapshot};
+
+/// The most log entries in one write batch.
+const APPLY_ENTRIES: usize = 32;
+
+#[derive(Clone)]
+pub struct StateMachine(pub State);
+
+impl State {
+    /// Applies committed entries in one write batch. This blocks on the disk.
+    pub fn apply(&self, entries: Vec<LogEntry>) -> io::Result<Vec<BatchResult>> {
+        let database = self.current();
+        let mut txn = Transaction::new(View::new(&database.db));
+        let results = entries.into_iter().map(|entry| apply::entry(&mut txn, entry)).collect::<io::Result<_>>()?;
+        database.db.write(txn.into_batch()).map_err(io::Error::other)?;
+        Ok(results)
+    }
+}
+
+impl RaftStateMachine<Config> for StateMachine {
+    type SnapshotData = SnapshotData;
+    type SnapshotBuilder = Self;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
+        let position = snapshot::position(&View::new(&self.0.current().db))?;
+        Ok((position.last_log_id, position.last_membership))
+    }
+
+    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Config>>> + Unpin + Send,
+    {
+        let mut groups = entries.ready_chunks(APPLY_ENTRIES);
+        while let Some(group) = groups.next().await {
+            let group = group.into_iter().map(|item| item.map(|(entry, responder)| (encode_entry(entry), responder)));
+            let (entries, responders): (Vec<_>, Vec<_>) = group.collect::<io::Result<_>>()?;
+            let state = self.0.clone();
+            let results = spawn_blocking(move || state.apply(entries)).await??;
+            for (responder, result) in responders.into_iter().zip(results) {
+                if let Some(responder) = responder {
+                    responder.send(result);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn install_snapshot(&mut self, _: &SnapshotMeta, data: SnapshotData) -> io::Result<()> {
+        let state = self.0.clone();
+        spawn_blocking(move || snapshot::install(&state, data)).await?
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        Ok(Some(snapshot::take(&self.0).await?).filter(|snapshot| snapshot.meta.last_log_id.is_some()))
+    }
+}
+
+impl RaftSnapshotBuilder<Config> for StateMachine {
+    type SnapshotData = SnapshotData;
+
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        snapshot::take(&self.0).await
+    }
+}

@@ -1,0 +1,124 @@
+//! The database that holds the replicated state, and the switch from one to the next.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::RwLock;
+use rocksdb::{BlockBasedOptions, Cache, DB};
+use varve_proto::{Answer, Query};
+
+use crate::data_dir::{replace_file, sync_directory};
+use crate::records::{View, database_options};
+
+/// Holds the number `n` of the directory `state-<n>` that is current.
+const POINTER_FILE: &str = "state";
+const DIRECTORY_PREFIX: &str = "state-";
+const BLOCK_CACHE_BYTES: usize = 64 << 20;
+
+/// A handle on the replicated state.
+#[derive(Clone)]
+pub struct State(Arc<Shared>);
+
+struct Shared {
+    root: PathBuf,
+    current: RwLock<Arc<Database>>,
+    last_number: AtomicU64,
+}
+
+pub struct Database {
+    // Closed before `directory` is dropped.
+    pub(crate) db: DB,
+    number: u64,
+    directory: Directory,
+}
+
+/// Removed on drop, unless it is, or may be, the current one.
+struct Directory {
+    path: PathBuf,
+    keep: AtomicBool,
+}
+
+impl Drop for Directory {
+    fn drop(&mut self) {
+        if !*self.keep.get_mut() {
+            // Whatever is left goes at the next start.
+            let _ = fs::remove_dir_all(&self.path);
+        }
+    }
+}
+
+impl Database {
+    fn open(root: &Path, number: u64, create: bool) -> io::Result<Self> {
+        let directory = Directory { path: root.join(format!("{DIRECTORY_PREFIX}{number}")), keep: (!create).into() };
+        let mut table = BlockBasedOptions::default();
+        table.set_block_cache(&Cache::new_lru_cache(BLOCK_CACHE_BYTES));
+        table.set_bloom_filter(10.0, false);
+        table.set_cache_index_and_filter_blocks(true);
+        let mut options = database_options(create);
+        options.set_block_based_table_factory(&table);
+        Ok(Self { db: DB::open(&options, &directory.path).map_err(io::Error::other)?, number, directory })
+    }
+
+    /// Makes everything that has been written so far durable.
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.db.flush_wal(true).map_err(io::Error::other)
+    }
+
+    /// The single durable switch point: after a crash the pointer names the old database or this one.
+    fn make_current(&self, root: &Path) -> io::Result<()> {
+        self.sync()?;
+        sync_directory(root)?;
+        self.directory.keep.store(true, Ordering::SeqCst);
+        replace_file(&root.join(POINTER_FILE), self.number.to_string().as_bytes())
+    }
+}
+
+impl State {
+    pub(crate) fn open(root: &Path, create: bool) -> io::Result<Self> {
+        let current = match fs::read_to_string(root.join(POINTER_FILE)) {
+            Ok(number) => Database::open(root, number.parse().map_err(io::Error::other)?, false)?,
+            Err(error) if create && error.kind() == io::ErrorKind::NotFound => {
+                let first = Database::open(root, 1, true)?;
+                first.make_current(root)?;
+                first
+            }
+            Err(error) => return Err(io::Error::other(format!("cannot read its file {POINTER_FILE:?}: {error}"))),
+        };
+        for entry in fs::read_dir(root)? {
+            let entry = entry?;
+            let number = entry.file_name().to_str().and_then(|name| name.strip_prefix(DIRECTORY_PREFIX)?.parse().ok());
+            if number.is_some_and(|number: u64| number != current.number) {
+                fs::remove_dir_all(entry.path())?;
+            }
+        }
+        let last_number = current.number.into();
+        Ok(Self(Arc::new(Shared { root: root.to_owned(), current: RwLock::new(Arc::new(current)), last_number })))
+    }
+
+    /// Answers the queries from what has been applied so far. This blocks on the disk.
+    pub fn answer(&self, queries: Vec<Query>, now_ms: u64) -> io::Result<Vec<Answer>> {
+        let database = self.current();
+        let view = View::new(&database.db);
+        queries.into_iter().map(|query| crate::query::answer(&view, query, now_ms)).collect()
+    }
+
+    pub(crate) fn current(&self) -> Arc<Database> {
+        self.0.current.read().clone()
+    }
+
+    /// An empty database, which disappears unless it is passed to [`Self::switch_to`].
+    pub(crate) fn new_database(&self) -> io::Result<Database> {
+        Database::open(&self.0.root, self.0.last_number.fetch_add(1, Ordering::SeqCst) + 1, true)
+    }
+
+    /// The old database is removed once its last reader has finished.
+    pub(crate) fn switch_to(&self, database: Database) -> io::Result<()> {
+        database.make_current(&self.0.root)?;
+        let old = std::mem::replace(&mut *self.0.current.write(), Arc::new(database));
+        old.directory.keep.store(false, Ordering::SeqCst);
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! Immutable trees of entries, which is what a commit points at.
+//!
+//! Leaves (ranges) hold sorted entries. Inner files (metaranges) hold each child's first and last key, hash
+//! and totals, in as many levels as the tree needs. Where a file ends depends only on the items since the
+//! last cut, so **the same entries always give the same tree**, and two trees that differ a little share
+//! most of their files.
+//!
+//! Every algorithm walks with one `Cursor`, which can step over a subtree without reading it. That is why
+//! the cost of [`Trees::apply`], [`Trees::diff`] and [`Trees::merge`] follows the change and not the tree.
+//! Each holds one path from the root and a few files of read-ahead.
+//!
+//! A tree's id covers addresses and times, which an entry's identity does not. Equal ids prove that trees
+//! are equal, and unequal ids prove nothing: only a diff can tell.
+
+mod apply;
+mod builder;
+mod cursor;
+mod diff;
+mod encoding;
+mod file;
+mod merge;
+mod shape;
+mod trees;
+
+pub use diff::{Diff, Difference, Scan};
+pub use merge::{Comparison, MergeOutcome, Strategy, ThreeWay};
+pub use shape::Shape;
+pub use trees::{Cache, Summary, Trees};
+use varve_model::{Entry, TreeId};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Blockstore(#[from] varve_blockstore::Error),
+    #[error("the tree file {0} is corrupt: {1}")]
+    Corrupt(TreeId, &'static str),
+    #[error("changes to a tree must be in order, one for each path")]
+    Unordered,
+    #[error("work on a tree was interrupted: {0}")]
+    Interrupted(#[from] tokio::task::JoinError),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What a path is to hold. `None` removes it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Change {
+    pub path: String,
+    pub entry: Option<Entry>,
+}

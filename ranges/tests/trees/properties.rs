@@ -1,0 +1,172 @@
+use std::collections::BTreeSet;
+
+use proptest::collection::{btree_map, vec};
+use proptest::prelude::{Just, ProptestConfig, Strategy as Generator, prop_oneof, proptest};
+use proptest::test_runner::RngSeed;
+use varve_ranges::{Difference, MergeOutcome, Strategy};
+
+use super::*;
+
+/// A few hundred entries make four or five levels.
+const TINY: Shape = Shape { range_entries: 4, metarange_children: 4 };
+const KEYS: u32 = 400;
+
+fn path(number: u32) -> String {
+    format!("{}/{:02}", number / 40, number % 40)
+}
+
+fn value() -> impl Generator<Value = Option<Entry>> {
+    prop_oneof![1 => Just(None), 3 => (0..3u8, 0..2u8).prop_map(|(content, address)| Some(entry(content, address)))]
+}
+
+/// Scattered changes, or one to a whole run of keys, which can empty any part of the tree.
+fn changes() -> impl Generator<Value = Changes> {
+    let run =
+        |(a, b, value): (u32, u32, Option<Entry>)| (a.min(b)..a.max(b)).map(|n| (path(n), value.clone())).collect();
+    let edge = || prop_oneof![Just(0), Just(KEYS), KEYS - 10..KEYS, 0..KEYS];
+    prop_oneof![
+        btree_map((0..KEYS).prop_map(path), value(), 0..4),
+        btree_map((0..KEYS).prop_map(path), value(), 0..150),
+        (edge(), edge(), value()).prop_map(run),
+        (edge(), edge(), Just(None)).prop_map(run),
+    ]
+}
+
+fn changed(listing: &Listing, changes: &Changes) -> Listing {
+    let kept = listing.clone().into_iter().filter(|(path, _)| !changes.contains_key(path));
+    kept.chain(changes.clone().into_iter().filter_map(|(path, entry)| Some((path, entry?)))).collect()
+}
+
+fn listing() -> impl Generator<Value = Listing> {
+    vec(changes(), 1..5).prop_map(|steps| steps.iter().fold(Listing::new(), |listing, step| changed(&listing, step)))
+}
+
+fn content(listing: &Listing, path: &str) -> Option<u64> {
+    listing.get(path).map(|entry| entry.size)
+}
+
+fn run(test: impl AsyncFnOnce(Trees)) {
+    let forest = Forest::new(TINY);
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test(forest.trees()));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_sequence_of_changes_gives_the_tree_that_is_built_at_once(steps in vec(changes(), 1..10)) {
+        run(async |trees| {
+            let (mut tree, mut listing) = (TreeId::EMPTY, Listing::new());
+            for step in steps {
+                listing = changed(&listing, &step);
+                tree = apply(&trees, tree, step).await;
+                assert_eq!(tree, build(&trees, &listing).await);
+            }
+            assert_eq!(list(&trees, tree, KeyRange::all()).await, Vec::from_iter(listing.clone()));
+            for path in (0..=KEYS).map(path) {
+                assert_eq!(trees.get(tree, &path).await.unwrap().as_ref(), listing.get(&path));
+            }
+            let summary = trees.summary(tree).await.unwrap();
+            assert_eq!((summary.objects, summary.bytes), (listing.len() as u64, listing.values().map(|e| e.size).sum()));
+        });
+    }
+
+    #[test]
+    fn a_diff_with_bounds_and_seeks_matches_the_maps(
+        left in listing(),
+        step in changes(),
+        (start, end) in (0..KEYS / 4, KEYS / 2..=KEYS),
+        jumps in vec(0..12u32, 0..20),
+    ) {
+        run(async |trees| {
+            let right = changed(&left, &step);
+            let range = KeyRange { start: path(start).into(), end: if end == KEYS { KeyRange::all().end } else { path(end).into() } };
+            let (left_tree, right_tree) = (build(&trees, &left).await, build(&trees, &right).await);
+            let mut diff = trees.diff(left_tree, right_tree, range).await.unwrap();
+            let (mut from, mut jumps) = (start, jumps.into_iter());
+            while let Some(number) = (from..end).find(|&n| content(&left, &path(n)) != content(&right, &path(n))) {
+                let at = path(number);
+                let expected = Difference { left: left.get(&at).cloned(), right: right.get(&at).cloned(), path: at };
+                assert_eq!(diff.next().await.unwrap(), Some(expected));
+                from = number + 1;
+                if let Some(jump) = jumps.next() {
+                    let target = (number + jump).min(KEYS - 1);
+                    diff.seek(path(target).as_bytes());
+                    from = from.max(target);
+                }
+            }
+            assert_eq!(diff.next().await.unwrap(), None);
+        });
+    }
+
+    #[test]
+    fn a_merge_follows_the_three_way_rule(base in listing(), ours in changes(), theirs in changes()) {
+        run(async |trees| {
+            let (destination, source) = (changed(&base, &ours), changed(&base, &theirs));
+            let ids = (build(&trees, &base).await, build(&trees, &source).await, build(&trees, &destination).await);
+            let paths: BTreeSet<_> = base.keys().chain(source.keys()).chain(destination.keys()).collect();
+            for strategy in [Strategy::Refuse, Strategy::SourceWins, Strategy::DestinationWins] {
+                let (mut expected, mut conflicts) = (Vec::new(), Vec::new());
+                for &path in &paths {
+                    let [base, source, destination] = [&base, &source, &destination].map(|side| content(side, path));
+                    let conflict = source != base && destination != base && source != destination;
+                    let take_source = if conflict { strategy == Strategy::SourceWins } else { source != base };
+                    conflicts.extend((conflict && strategy == Strategy::Refuse).then(|| path.clone()));
+                    expected.extend(if take_source { source } else { destination }.map(|size| (path.clone(), size)));
+                }
+                match trees.merge(ids.0, ids.1, ids.2, strategy).await.unwrap() {
+                    MergeOutcome::Merged(tree) => {
+                        let merged = list(&trees, tree, KeyRange::all()).await;
+                        assert_eq!(conflicts, [""; 0]);
+                        assert_eq!(merged.into_iter().map(|(path, entry)| (path, entry.size)).collect::<Vec<_>>(), expected);
+                    }
+                    MergeOutcome::Conflicts { paths, more } => {
+                        assert!(!paths.is_empty());
+                        assert_eq!((&paths[..], more), (&conflicts[..conflicts.len().min(100)], conflicts.len() > 100));
+                    }
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn changes_out_of_order_are_refused() {
+    run(async |trees| {
+        let changes = ["b", "a"].map(|path| Ok(Change { path: path.into(), entry: None }));
+        assert!(matches!(trees.apply(TreeId::EMPTY, stream::iter(changes)).await, Err(Error::Unordered)));
+    });
+}
+
+#[tokio::test]
+async fn the_id_of_a_tree_is_pinned() {
+    let forest = Forest::new(Shape::default());
+    let listing = (0..5000).map(|number| (format!("table/part-{number:05}"), entry(number as u8, 0))).collect();
+    assert_eq!(
+        build(&forest.trees(), &listing).await.to_string(),
+        "5052bbb317315dd172af24f0bcbe29739b5fdd2e0ef9b89d93e434ed74e6ebfb"
+    );
+}
+
+#[tokio::test]
+async fn large_entries_make_files_that_can_be_read_back() {
+    let forest = Forest::new(Shape::default());
+    let mut large = entry(1, 1);
+    large.attributes.metadata.insert("note".into(), "x".repeat(16_000));
+    large.attributes.headers.extend(["a", "b", "c", "d", "e"].map(|name| (name.into(), "y".repeat(2048))));
+    let listing: Listing = (0..1500).map(|number| (format!("{number:04096}"), large.clone())).collect();
+    let tree = build(&forest.trees(), &listing).await;
+    assert!(list(&forest.trees(), tree, KeyRange::all()).await.into_iter().eq(listing));
+}
+
+#[tokio::test]
+async fn a_damaged_or_missing_file_is_named() {
+    let forest = Forest::new(TINY);
+    let tree = build(&forest.trees(), &[("a".to_owned(), entry(1, 1))].into()).await;
+    let other = build(&forest.trees(), &[("a".to_owned(), entry(2, 1))].into()).await;
+    let file = |id: TreeId| forest.directory.path().join(format!("trees/_varve/trees/{:02x}/{id}", id.0[0]));
+    std::fs::rename(file(other), file(tree)).unwrap();
+    for id in [tree, other] {
+        assert!(matches!(forest.trees().get(id, "a").await, Err(Error::Corrupt(named, _)) if named == id));
+    }
+}
