@@ -1,0 +1,109 @@
+//! `varve gateway`, and the gateway inside `varve serve`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use varve_auth::{Auth, KeyPair};
+use varve_blockstore::Blockstore;
+use varve_engine::{Engine, Nodes};
+use varve_gateway::Gateway;
+
+use crate::args::{self, ApiSettings};
+use crate::process;
+
+pub async fn run(args: args::Gateway) -> anyhow::Result<()> {
+    let nodes = Nodes::Remote { secret: args.cluster.access.secret()?, seeds: args.cluster.nodes };
+    let missing =
+        "VARVE_ENCRYPTION_SECRET is missing: set it to the same random text for every gateway, and keep it safe";
+    let secret = args.api.encryption_secret.as_ref().context(missing)?;
+    let (admin, stop) = (configured_admin(&args.api)?, process::stop_on_signal()?);
+    let api = Api::new(nodes, open_blockstore(&args.blockstore, &args.api)?, &secret.0, &args.api);
+    let listener = process::listen(&args.listen).await?;
+    let address = listener.local_addr()?;
+    let on_ready = |has_admin: bool, _| {
+        tracing::info!(listen = %address, "gateway ready");
+        if !has_admin {
+            tracing::warn!("nobody can log in: set VARVE_ADMIN_ACCESS_KEY_ID and VARVE_ADMIN_SECRET_ACCESS_KEY once");
+        }
+    };
+    api.run(listener, admin.as_ref(), on_ready, stop).await
+}
+
+pub fn configured_admin(settings: &ApiSettings) -> anyhow::Result<Option<KeyPair>> {
+    match (&settings.admin_access_key_id, &settings.admin_secret_access_key) {
+        (Some(id), Some(secret)) => Ok(Some(KeyPair::new(id.trim().to_owned(), secret.0.clone())?)),
+        (None, None) => Ok(None),
+        _ => bail!("VARVE_ADMIN_ACCESS_KEY_ID and VARVE_ADMIN_SECRET_ACCESS_KEY must be set together"),
+    }
+}
+
+pub fn open_blockstore(url: &str, settings: &ApiSettings) -> anyhow::Result<Blockstore> {
+    let allowed_locations =
+        settings.allowed_locations.iter().map(|url| url.trim().to_owned()).filter(|url| !url.is_empty());
+    let environment =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let options = varve_blockstore::Options {
+        allowed_locations: allowed_locations.collect(),
+        environment: environment.collect(),
+    };
+    Blockstore::open(url, &options).context("cannot open the blockstore")
+}
+
+pub struct Api {
+    engine: Arc<Engine>,
+    auth: Arc<Auth>,
+    shutdown_timeout: Duration,
+}
+
+impl Api {
+    pub fn new(nodes: Nodes, blockstore: Blockstore, encryption_secret: &str, settings: &ApiSettings) -> Self {
+        let options = varve_engine::Options {
+            request_timeout: settings.request_timeout,
+            tree_cache_bytes: settings.tree_cache_mib << 20,
+            ..Default::default()
+        };
+        let engine = Engine::new(nodes, blockstore, &options);
+        Self {
+            auth: Arc::new(Auth::new(engine.clone(), encryption_secret)),
+            engine,
+            shutdown_timeout: settings.shutdown_timeout,
+        }
+    }
+
+    /// Answers health checks from the start, and everything else once the nodes and the blockstore have
+    /// answered. `on_ready` is told whether there is an admin, and whether this call created it.
+    pub async fn run(
+        self,
+        listener: TcpListener,
+        admin: Option<&KeyPair>,
+        on_ready: impl FnOnce(bool, bool),
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
+        let gateway = Gateway::new(self.engine.clone(), self.auth.clone());
+        let serving = tokio::spawn(gateway.clone().serve(listener, stop.clone().cancelled_owned()));
+        let start = async {
+            self.engine.start().await?;
+            let created = match admin {
+                Some(keys) if !self.auth.has_admin().await? => self.auth.create_first_admin(keys).await?,
+                _ => false,
+            };
+            let has_admin = created || self.auth.has_admin().await?;
+            gateway.open();
+            on_ready(has_admin, created);
+            anyhow::Ok(())
+        };
+        stop.run_until_cancelled(start).await.transpose()?;
+        stop.cancelled().await;
+        let drain = async {
+            let _ = serving.await;
+            self.engine.stop().await;
+        };
+        if tokio::time::timeout(self.shutdown_timeout, drain).await.is_err() {
+            tracing::warn!("stopping with requests unfinished, after --shutdown-timeout");
+        }
+        Ok(())
+    }
+}

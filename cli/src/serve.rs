@@ -1,0 +1,82 @@
+//! `varve serve`: a node with one voter, and a gateway that calls it in process.
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use varve_auth::KeyPair;
+use varve_engine::Nodes;
+use varve_node::{DataDir, Node};
+
+use crate::gateway::{self, Api};
+use crate::{args, process};
+
+const SECRET_FILE: &str = "encryption-secret";
+
+pub async fn run(args: args::Serve) -> anyhow::Result<()> {
+    // Whatever can be refused without the data directory comes before it is made.
+    let (configured, stop) = (gateway::configured_admin(&args.api)?, process::stop_on_signal()?);
+    let blockstore = args.blockstore.as_ref().map(|url| gateway::open_blockstore(url, &args.api)).transpose()?;
+    let listener = process::listen(&args.listen).await;
+    let data = match listener {
+        Err(_) if !args.data_dir.exists() => return listener.map(drop),
+        _ => Arc::new(DataDir::open(&args.data_dir)?),
+    };
+    let listener = listener?;
+    let blockstore = match blockstore {
+        Some(blockstore) => blockstore,
+        None => {
+            let directory = data.path().canonicalize()?.join("blockstore");
+            let directory = directory.to_str().context("the data directory's path must be UTF-8")?;
+            gateway::open_blockstore(&format!("file://{directory}"), &args.api)?
+        }
+    };
+    let secret =
+        args.api.encryption_secret.as_ref().map_or_else(|| stored_secret(&data), |secret| Ok(secret.0.clone()))?;
+
+    let mut node = Node::start_alone(data, args.log.log_retention).await?;
+    let api = Api::new(Nodes::InProcess(node.metadata()), blockstore, &secret, &args.api);
+    let (address, admin) = (listener.local_addr()?, configured.clone().unwrap_or_else(KeyPair::generate));
+    let on_ready =
+        |_, created: bool| process::print(&banner(address, Some(&admin).filter(|_| created && configured.is_none())));
+    let result = tokio::select! {
+        result = api.run(listener, Some(&admin), on_ready, stop) => result,
+        error = node.failed() => Err(error.into()),
+    };
+    node.stop().await;
+    result
+}
+
+fn stored_secret(data: &DataDir) -> anyhow::Result<String> {
+    let secret = match std::fs::read_to_string(data.path().join(SECRET_FILE)) {
+        Err(error) if error.kind() == ErrorKind::NotFound && data.cluster_id().is_none() => {
+            let secret = hex::encode(rand::random::<[u8; 32]>());
+            data.write_file(SECRET_FILE, secret.as_bytes()).map(|()| secret)
+        }
+        other => other.map(|secret| secret.trim().to_owned()),
+    };
+    secret.with_context(|| {
+        format!("VARVE_ENCRYPTION_SECRET is not set, and the data directory's {SECRET_FILE} cannot be used")
+    })
+}
+
+fn banner(address: SocketAddr, new_keys: Option<&KeyPair>) -> String {
+    let address = if address.ip().is_unspecified() { ([127, 0, 0, 1], address.port()).into() } else { address };
+    let keys = match new_keys {
+        Some(keys) => format!(
+            "Keep the admin's keys: they are shown only this once. Paste these lines into another terminal:\n\n  \
+             export VARVE_ENDPOINT=http://{address}\n  \
+             export VARVE_ACCESS_KEY_ID={}\n  \
+             export VARVE_SECRET_ACCESS_KEY={}",
+            keys.id(),
+            keys.secret()
+        ),
+        None => "The admin's keys are those that were shown, or set, at the first start.".to_owned(),
+    };
+    format!(
+        "\nVarve is serving the S3 and lakeFS APIs at http://{address}\n\n{keys}\n\n\
+         Next, create a repository, or follow the README's quick start:\n\n  \
+         curl -u \"$VARVE_ACCESS_KEY_ID:$VARVE_SECRET_ACCESS_KEY\" http://{address}/api/v1/repositories -d '{{\"name\": \"demo\"}}'\n"
+    )
+}

@@ -1,0 +1,92 @@
+//! The gateway's side of the `Metadata` service.
+//!
+//! Throughput comes from batching with no timers: whatever queued while the last call was in flight goes in
+//! the next one. Callers see a pause during an election, and an error only at their deadline.
+
+mod queue;
+mod reader;
+mod transport;
+mod turn;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use prost::Message;
+use tokio_util::task::TaskTracker;
+use varve_proto::{self as pb, answer, command, outcome, query};
+
+use self::queue::Queue;
+pub use self::transport::Nodes;
+use self::transport::Transport;
+pub use self::turn::Turn;
+use crate::{Error, Result};
+
+pub struct Client {
+    transport: Arc<Transport>,
+    commands: Queue<pb::Command, pb::Outcome>,
+    queries: Queue<pb::Query, pb::Answer>,
+    timeout: Duration,
+    tasks: TaskTracker,
+}
+
+impl Client {
+    /// Its tasks end when it is dropped.
+    pub fn start(nodes: Nodes, timeout: Duration, tasks: TaskTracker) -> Self {
+        let transport = Arc::new(Transport::new(nodes));
+        let (commands, waiting_commands) = queue::new("the nodes did not answer in time, so the outcome is unknown");
+        let (queries, waiting_queries) = queue::new("the nodes did not answer in time");
+        tokio::spawn(writer::run(transport.clone(), waiting_commands));
+        tokio::spawn(reader::run(transport.clone(), waiting_queries));
+        Self { transport, commands, queries, timeout, tasks }
+    }
+
+    /// Applies a command exactly once, unless the error says that its outcome is unknown.
+    pub async fn execute<T: FromReply<outcome::Kind>>(&self, kind: command::Kind) -> Result<T> {
+        let command = pb::Command { kind: Some(kind) };
+        let bytes = command.encoded_len();
+        match self.commands.submit(command, bytes, bytes, self.timeout).await?.kind {
+            Some(outcome::Kind::Refused(refusal)) => Err(refusal.into()),
+            kind => kind.and_then(T::from_reply).ok_or_else(|| Error::bad_answer("an outcome of another kind")),
+        }
+    }
+
+    /// A linearizable read.
+    pub async fn query<T: FromReply<answer::Kind>>(&self, kind: query::Kind) -> Result<T> {
+        let (bytes, answer_bytes) = (kind.encoded_len(), reader::answer_bytes(&kind));
+        match self.queries.submit(pb::Query { kind: Some(kind) }, bytes, answer_bytes, self.timeout).await?.kind {
+            Some(answer::Kind::Refused(refusal)) => Err(refusal.into()),
+            kind => kind.and_then(T::from_reply).ok_or_else(|| Error::bad_answer("an answer of another kind")),
+        }
+    }
+
+    /// Waits until the branch is this caller's, for as long as it holds the result.
+    pub async fn turn(&self, repository: u64, branch: &str) -> Result<Turn> {
+        turn::take(self.transport.clone(), &self.tasks, repository, branch, self.timeout).await
+    }
+}
+
+pub trait FromReply<Kind>: Sized {
+    fn from_reply(kind: Kind) -> Option<Self>;
+}
+
+impl FromReply<outcome::Kind> for () {
+    fn from_reply(kind: outcome::Kind) -> Option<()> {
+        matches!(kind, outcome::Kind::Done(_)).then_some(())
+    }
+}
+
+macro_rules! replies {
+    ($module:ident: $($variant:ident($message:ident)),+) => {$(
+        impl FromReply<$module::Kind> for pb::$message {
+            fn from_reply(kind: $module::Kind) -> Option<Self> {
+                if let $module::Kind::$variant(message) = kind { Some(message) } else { None }
+            }
+        }
+    )+};
+}
+
+replies!(outcome: Installation(Installation), Repository(Repository), Branch(Branch), Job(Job));
+replies!(answer: Installation(Installation), Credential(FoundCredential), Repository(Repository),
+    Repositories(Repositories), Resolved(Resolved), Refs(Refs), Staged(Staged), Commits(Commits),
+    Upload(UploadParts), Uploads(Uploads), Jobs(Jobs));

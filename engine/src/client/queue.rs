@@ -1,0 +1,90 @@
+//! A bounded queue of requests, which is emptied a batch at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
+
+use super::transport::Failure;
+use crate::{Error, Result};
+
+const WAITING_REQUESTS: usize = 16_384;
+const WAITING_BYTES: usize = 64 << 20;
+
+pub struct Queue<Request, Reply> {
+    waiting: mpsc::Sender<Waiting<Request, Reply>>,
+    room: Arc<Semaphore>,
+    late: &'static str,
+}
+
+pub struct Batches<Request, Reply>(mpsc::Receiver<Waiting<Request, Reply>>);
+
+struct Waiting<Request, Reply> {
+    request: Request,
+    weight: usize,
+    deadline: Instant,
+    caller: Caller<Reply>,
+}
+
+struct Caller<Reply> {
+    reply: oneshot::Sender<std::result::Result<Reply, Failure>>,
+    _room: OwnedSemaphorePermit,
+}
+
+/// Those who wait for one batch.
+pub struct Callers<Reply> {
+    callers: Vec<Caller<Reply>>,
+    /// The latest of their deadlines.
+    pub deadline: Instant,
+}
+
+/// `late` is the error for a request that passes its deadline.
+pub fn new<Request, Reply>(late: &'static str) -> (Queue<Request, Reply>, Batches<Request, Reply>) {
+    let (waiting, batches) = mpsc::channel(WAITING_REQUESTS);
+    (Queue { waiting, room: Arc::new(Semaphore::new(WAITING_BYTES)), late }, Batches(batches))
+}
+
+impl<Request, Reply> Queue<Request, Reply> {
+    /// `bytes` counts toward the queue's bound, and `weight` toward a batch's.
+    pub async fn submit(&self, request: Request, bytes: usize, weight: usize, timeout: Duration) -> Result<Reply> {
+        let room = self.room.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX));
+        let (reply, replied) = oneshot::channel();
+        let caller = Caller { reply, _room: room.map_err(|_| Error::Overloaded)? };
+        let deadline = Instant::now() + timeout;
+        self.waiting.try_send(Waiting { request, weight, deadline, caller }).map_err(|_| Error::Overloaded)?;
+        let late = || Error::Unavailable(format!("{}: a quorum may be down or out of reach", self.late));
+        match timeout_at(deadline, replied).await {
+            Ok(Ok(Err(Failure::Late(_)))) | Ok(Err(_)) | Err(_) => Err(late()),
+            Ok(Ok(reply)) => Ok(reply?),
+        }
+    }
+}
+
+impl<Request, Reply> Batches<Request, Reply> {
+    /// Waits for a request, and takes those behind it too. A request whose caller has gone is never sent.
+    pub async fn next(&mut self, max_requests: usize, max_weight: usize) -> Option<(Vec<Request>, Callers<Reply>)> {
+        let (mut requests, mut weight) = (Vec::new(), 0);
+        let mut callers = Callers { callers: Vec::new(), deadline: Instant::now() };
+        while requests.len() < max_requests && weight < max_weight {
+            let next = if requests.is_empty() { Some(self.0.recv().await?) } else { self.0.try_recv().ok() };
+            let Some(next) = next else { break };
+            if !next.caller.reply.is_closed() {
+                weight += next.weight;
+                requests.push(next.request);
+                callers.deadline = callers.deadline.max(next.deadline);
+                callers.callers.push(next.caller);
+            }
+        }
+        Some((requests, callers))
+    }
+}
+
+impl<Reply> Callers<Reply> {
+    pub fn answer(self, replies: std::result::Result<Vec<Reply>, Failure>) {
+        match replies {
+            Ok(replies) => self.callers.into_iter().zip(replies).for_each(|(to, reply)| drop(to.reply.send(Ok(reply)))),
+            Err(failure) => self.callers.into_iter().for_each(|to| drop(to.reply.send(Err(failure.clone())))),
+        }
+    }
+}

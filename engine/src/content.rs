@@ -1,0 +1,60 @@
+//! The bytes of an upload, counted and hashed on their way to the blockstore.
+
+use std::io;
+
+use futures::TryStreamExt;
+use md5::{Digest, Md5};
+use tokio::sync::oneshot;
+use varve_blockstore::Body;
+
+use crate::{Error, Result};
+
+/// The most that one request may upload. A multipart upload can make a larger object.
+pub const OBJECT_BYTES: u64 = 64 << 30;
+
+pub struct Content {
+    pub body: Body,
+    /// What the writer said it would send. Anything else is refused before it is stored.
+    pub length: Option<u64>,
+    pub md5: Option<[u8; 16]>,
+}
+
+/// The size and MD5 of a body, once it has been read to its end.
+pub(crate) struct Measured(oneshot::Receiver<(u64, [u8; 16])>);
+
+impl Content {
+    pub(crate) fn measure(self) -> Result<(Body, Measured)> {
+        let Self { mut body, length, md5: expected } = self;
+        if length.is_some_and(|length| length > OBJECT_BYTES) {
+            return Err(Error::TooLarge(OBJECT_BYTES));
+        }
+        let (report, measured) = oneshot::channel();
+        let body = async_stream::try_stream! {
+            let (mut size, mut hash) = (0, Md5::new());
+            while let Some(chunk) = body.try_next().await? {
+                size += chunk.len() as u64;
+                match length {
+                    Some(length) if size > length => Err(io::Error::other(format!("it has more than its {length} bytes")))?,
+                    _ if size > OBJECT_BYTES => Err(io::Error::other(Error::TooLarge(OBJECT_BYTES)))?,
+                    _ => hash.update(&chunk),
+                }
+                yield chunk;
+            }
+            let md5 = hash.finalize().into();
+            if let Some(length) = length.filter(|&length| length != size) {
+                Err(io::Error::other(format!("it ended after {size} of its {length} bytes")))?;
+            }
+            if expected.is_some_and(|expected| expected != md5) {
+                Err(io::Error::other(Error::BadDigest("Content-MD5")))?;
+            }
+            let _ = report.send((size, md5));
+        };
+        Ok((Box::pin(body), Measured(measured)))
+    }
+}
+
+impl Measured {
+    pub async fn get(self) -> Result<(u64, [u8; 16])> {
+        self.0.await.map_err(|_| Error::Internal("the blockstore did not read the whole upload".into()))
+    }
+}

@@ -1,0 +1,80 @@
+use varve_model::{BranchName, Modifier, RefExpr, RepositoryName};
+use varve_ranges::{Comparison, ThreeWay};
+
+use crate::changes::{Changes, Since};
+use crate::paging::{Listed, Page, PageQuery, Walk};
+use crate::resolve::{Pointed, Staged};
+use crate::{Engine, Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DiffKind {
+    /// From the left commit to the right one or, for `branch$`, to that branch with its uncommitted changes.
+    TwoDot,
+    /// What merging the right into the left would bring, conflicts included.
+    ThreeDot,
+}
+
+impl Walk for Changes<'_> {
+    type Value = Comparison;
+
+    async fn next(&mut self) -> Result<Option<(String, Comparison)>> {
+        Ok(Changes::next(self).await?.map(|change| (change.path.clone(), Comparison { change, conflict: false })))
+    }
+
+    fn seek(&mut self, key: &[u8]) {
+        Changes::seek(self, key);
+    }
+}
+
+impl Walk for ThreeWay {
+    type Value = Comparison;
+
+    async fn next(&mut self) -> Result<Option<(String, Comparison)>> {
+        Ok(ThreeWay::next(self).await?.map(|comparison| (comparison.change.path.clone(), comparison)))
+    }
+
+    fn seek(&mut self, key: &[u8]) {
+        ThreeWay::seek(self, key);
+    }
+}
+
+impl Engine {
+    pub async fn uncommitted(
+        &self,
+        repository: &RepositoryName,
+        branch: &BranchName,
+        query: &PageQuery,
+    ) -> Result<Page<Listed<Comparison>>> {
+        let staged = Staged::Range(query.range(), query.records_to_fetch());
+        let (repository, branch, staged) = self.resolve_branch(repository, branch, staged).await?;
+        query
+            .read(Changes::open(self, repository, Since::Head, Pointed::Branch(branch, staged), query.range()).await?)
+            .await
+    }
+
+    pub async fn diff(
+        &self,
+        repository: &RepositoryName,
+        left: &RefExpr,
+        right: &RefExpr,
+        kind: DiffKind,
+        query: &PageQuery,
+    ) -> Result<Page<Listed<Comparison>>> {
+        let (repository, left) = self.resolve_commit(repository, left).await?;
+        if kind == DiffKind::ThreeDot {
+            let right = self.commit_in(&repository, right).await?;
+            let base = self.common_ancestor(&repository, &left, &right).await?;
+            let [base, source, destination] = [base, right, left].map(|commit| commit.content.tree);
+            return query.read(repository.trees.three_way(base, source, destination, query.range()).await?).await;
+        }
+        let right = if *right.modifier() == Modifier::Staged {
+            let found = self
+                .resolve(&repository.info.name, right, Staged::Range(query.range(), query.records_to_fetch()))
+                .await?;
+            Some(found.pointed).filter(|_| found.repository.id == repository.id).ok_or(Error::RepositoryNotFound)?
+        } else {
+            Pointed::Commit(self.commit_in(&repository, right).await?)
+        };
+        query.read(Changes::open(self, repository, Since::Tree(left.content.tree), right, query.range()).await?).await
+    }
+}

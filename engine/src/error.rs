@@ -1,0 +1,141 @@
+use std::io;
+
+use varve_model::Invalid;
+use varve_proto::Refusal;
+use varve_proto::refusal::Reason;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// lakeFS's clients match some of these texts: see `docs/compatibility.md` before rewording one.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("repository not found")]
+    RepositoryNotFound,
+    #[error("branch not found: {0:?}")]
+    BranchNotFound(String),
+    #[error("tag not found: {0:?}")]
+    TagNotFound(String),
+    #[error("commit not found: {0:?}")]
+    CommitNotFound(String),
+    #[error("ref not found: {0:?} names no branch, tag or commit")]
+    RefNotFound(String),
+    #[error("object not found: {0:?}")]
+    ObjectNotFound(String),
+    #[error("no such multipart upload: it may have been completed or aborted")]
+    UploadNotFound,
+    #[error("{kind} {name:?} already exists: not unique")]
+    Exists { kind: &'static str, name: String },
+    #[error("the name clashes with {0:?}, and no branch or tag may be a directory of another: not unique")]
+    NameClash(String),
+    #[error("cannot delete repository default branch {0:?}")]
+    DefaultBranch(String),
+    #[error("{0:?} is not a branch, so it is read-only")]
+    NotABranch(String),
+    #[error("precondition failed: {path:?} {}", if *exists { "already exists, or has changed" } else { "does not exist" })]
+    PreconditionFailed { path: String, exists: bool },
+    #[error("commit: no changes")]
+    NothingToCommit,
+    #[error("no changes")]
+    NoChanges,
+    #[error("{0}: uncommitted changes (dirty branch)")]
+    DirtyBranch(String),
+    #[error("conflict found: both sides changed {paths:?}{}", if *more { " and more" } else { "" })]
+    Conflict { paths: Vec<String>, more: bool },
+    #[error("must specify 1-based parent number for reverting merge commit")]
+    RevertNeedsParent,
+    #[error("{0}")]
+    BadPart(String),
+    #[error("the parts must be listed in ascending order")]
+    PartOrder,
+    #[error("part {0} is smaller than 5 MiB, which only the last may be")]
+    PartTooSmall(u32),
+    #[error("the {0} checksum does not match the data")]
+    BadDigest(&'static str),
+    #[error("the upload is larger than the limit of {0} bytes")]
+    TooLarge(u64),
+    /// The error that an upload's own body gave, or its ending early.
+    #[error("the upload is incomplete: {0}")]
+    Body(io::Error),
+    #[error("the object's data is gone: {0}")]
+    DataGone(String),
+    #[error("the branch kept changing under this operation: try again")]
+    Stale,
+    #[error("another gateway has this job")]
+    JobTaken,
+    #[error("too much work is waiting: slow down and try again")]
+    Overloaded,
+    #[error("{0}")]
+    Unavailable(String),
+    /// The operator's settings do not fit this cluster.
+    #[error("{0}")]
+    Misconfigured(String),
+    #[error("{0}")]
+    Internal(String),
+}
+
+impl Error {
+    /// Whether a command that failed with this error might nevertheless be applied.
+    pub(crate) fn outcome_is_unknown(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Overloaded | Self::Misconfigured(_) | Self::Internal(_))
+    }
+
+    pub(crate) fn bad_answer(cause: impl std::fmt::Display) -> Self {
+        Self::Internal(format!("the nodes gave an answer that this gateway cannot use: {cause}"))
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let (reason, name) = (refusal.reason(), refusal.subject);
+        match reason {
+            Reason::Malformed => Self::Internal(format!("the nodes refused a malformed request: {name}")),
+            Reason::RepositoryNotFound => Self::RepositoryNotFound,
+            Reason::RepositoryExists => Self::Exists { kind: "repository", name },
+            Reason::BranchExists => Self::Exists { kind: "branch", name },
+            Reason::TagExists => Self::Exists { kind: "tag", name },
+            Reason::AdminExists => Self::Exists { kind: "user", name },
+            Reason::NamespaceInUse => {
+                Invalid::value("storage namespace", &name, "already in use: it overlaps another repository's").into()
+            }
+            Reason::BranchNotFound => Self::BranchNotFound(name),
+            Reason::DefaultBranch => Self::DefaultBranch(name),
+            Reason::TagNotFound => Self::TagNotFound(name),
+            Reason::NameClash => Self::NameClash(name),
+            Reason::CommitNotFound => Self::CommitNotFound(name),
+            Reason::RefNotFound => Self::RefNotFound(name),
+            Reason::AmbiguousPrefix => Self::CommitNotFound(format!("{name} starts more than one id")),
+            Reason::ConditionFailed => Self::PreconditionFailed { path: name, exists: true },
+            Reason::ConditionFailedAbsent => Self::PreconditionFailed { path: name, exists: false },
+            Reason::Stale => Self::Stale,
+            Reason::DirtyBranch => Self::DirtyBranch(name),
+            Reason::UploadNotFound => Self::UploadNotFound,
+            Reason::JobTaken => Self::JobTaken,
+        }
+    }
+}
+
+impl From<varve_blockstore::Error> for Error {
+    fn from(error: varve_blockstore::Error) -> Self {
+        use varve_blockstore::Error as E;
+        match error {
+            E::Invalid(invalid) => Self::Invalid(invalid),
+            E::Body(error) => error.downcast().unwrap_or_else(Self::Body),
+            E::NotFound(_) => Self::Unavailable(format!("{error}: does its bucket or directory still exist?")),
+            E::PartsGone => Self::BadPart(error.to_string()),
+            E::NotOurs(_) => Self::Misconfigured(format!("cannot use the blockstore: {error}")),
+            E::Busy => Self::Overloaded,
+            E::Refused(_) | E::Unavailable(_) => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+impl From<varve_ranges::Error> for Error {
+    fn from(error: varve_ranges::Error) -> Self {
+        match error {
+            varve_ranges::Error::Blockstore(error) => error.into(),
+            other => Self::Internal(other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Does the jobs that the state machine lists. Each is safe to repeat, and to do twice at once: a lease only
+//! saves work.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+use varve_proto::command::Kind as Command;
+use varve_proto::query::Kind as Query;
+use varve_proto::{self as pb, JOB_LEASE_MS, Task, task};
+
+use crate::resolve::Staged;
+use crate::{Engine, Error, Result};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const RENEW_INTERVAL: Duration = Duration::from_millis(JOB_LEASE_MS / 4);
+const JOBS_AT_ONCE: usize = 4;
+
+impl Engine {
+    pub(crate) async fn run_jobs(self: Arc<Self>) {
+        let slots = Arc::new(Semaphore::new(JOBS_AT_ONCE));
+        loop {
+            sleep(POLL_INTERVAL).await;
+            // The catalog's poll reports nodes that do not answer.
+            let due: pb::Jobs = self.client.query(Query::DueJobs(pb::Empty {})).await.unwrap_or_default();
+            for task in due.tasks {
+                let Ok(slot) = slots.clone().acquire_owned().await else { return };
+                let claim = pb::ClaimJob { task: Some(task.clone()), renew: None };
+                let Ok(pb::Job { claim, .. }) = self.client.execute(Command::ClaimJob(claim)).await else { continue };
+                let engine = self.clone();
+                self.in_background(async move {
+                    if let Err(error) = engine.run_job(&task, claim).await {
+                        tracing::warn!(?task, "a job failed, and will be tried again: {error}");
+                    }
+                    drop(slot);
+                });
+            }
+        }
+    }
+
+    async fn run_job(self: &Arc<Self>, task: &Task, claim: u64) -> Result<()> {
+        match self.holding(task, claim, self.work(task)).await {
+            Ok(()) | Err(Error::RepositoryNotFound | Error::BranchNotFound(_) | Error::UploadNotFound) => {}
+            Err(error) => return Err(error),
+        }
+        // Most work removes its own job as its last step.
+        match self.client.execute(Command::FinishJob(pb::FinishJob { task: Some(task.clone()), claim })).await {
+            Err(Error::JobTaken) => Ok(()),
+            other => other,
+        }
+    }
+
+    async fn work(self: &Arc<Self>, task: &Task) -> Result<()> {
+        let record: pb::Repository = self.client.query(Query::RepositoryById(task.repository)).await?;
+        match task.kind.as_ref().ok_or_else(|| Error::bad_answer("a job of an unknown kind"))? {
+            task::Kind::RemoveRepository(_) => self.remove_repository(record.id).await,
+            task::Kind::ExpireUpload(upload) => self.expire_upload(&record.name.parse()?, upload).await,
+            task::Kind::CompactBranch(name) => {
+                let (repository, name) = (self.open(&record)?, name.parse()?);
+                // A commit may have got there first.
+                let (branch, _) = self.reread_branch(&repository, &name, Staged::None).await?;
+                if branch.needs_compaction { self.compact(&repository.info.name, &name).await } else { Ok(()) }
+            }
+        }
+    }
+
+    /// Renews a claim for as long as `work` runs.
+    pub(crate) async fn holding<T>(&self, task: &Task, claim: u64, work: impl Future<Output = T>) -> T {
+        let renew = async {
+            loop {
+                sleep(RENEW_INTERVAL).await;
+                let renewal = pb::ClaimJob { task: Some(task.clone()), renew: Some(claim) };
+                let _ = self.client.execute::<pb::Job>(Command::ClaimJob(renewal)).await;
+            }
+        };
+        tokio::select! {
+            result = work => result,
+            never = renew => never,
+        }
+    }
+}

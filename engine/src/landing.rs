@@ -1,0 +1,180 @@
+//! The one path by which a branch changes, other than by a write: turn, seal, build, land.
+//!
+//! Writers never wait: they go on in a new generation. Nothing is visible until `Land`, which applies at once
+//! and only to the version that the work was based on, so a crash at any step leaves the branch whole.
+
+use std::sync::Arc;
+
+use varve_model::{BranchName, Commit, CommitContent, CommitId, KeyRange, Metadata, TreeId, check_commit_text, now_ms};
+use varve_proto as pb;
+use varve_proto::command::Kind as Command;
+
+use crate::changes::Changes;
+use crate::repository::Repository;
+use crate::resolve::{Branch, Staged};
+use crate::{Engine, Error, Result};
+
+/// With the turn, a branch changes under an operation only around an election, so this is never reached
+/// in a healthy cluster.
+pub(crate) const ATTEMPTS: usize = 32;
+
+/// A change to a branch. It may be planned more than once.
+pub(crate) trait Operation: Send + Sync + 'static {
+    /// Whether the plan is made from sealed generations, and consumes them.
+    const SEALS: bool = true;
+
+    fn plan(&self, context: Context<'_>) -> impl Future<Output = Result<Plan>> + Send;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub engine: &'a Engine,
+    pub repository: &'a Repository,
+    pub branch: &'a Branch,
+}
+
+/// Every tree that a plan names is durable.
+pub(crate) struct Plan {
+    pub base: TreeId,
+    pub head: Head,
+    /// A staged write could hide what the operation brings, so there must be none at `Land`.
+    pub require_clean: bool,
+    /// Staged changes to drop.
+    pub discard: Option<KeyRange>,
+}
+
+pub(crate) enum Head {
+    Unchanged,
+    New(Commit),
+    Existing(CommitId),
+}
+
+/// What the author of a commit says about it.
+#[derive(Debug, Clone)]
+pub(crate) struct Description {
+    committer: String,
+    message: String,
+    metadata: Metadata,
+    pub time_ms: Option<i64>,
+}
+
+impl Description {
+    pub fn new(committer: String, message: String, metadata: Metadata) -> Result<Self> {
+        check_commit_text(&message, &metadata)?;
+        Ok(Self { committer, message, metadata, time_ms: None })
+    }
+
+    pub fn commit(&self, tree: TreeId, parents: &[&Commit]) -> Commit {
+        let content = CommitContent {
+            tree,
+            parents: parents.iter().map(|parent| parent.id).collect(),
+            committer: self.committer.clone(),
+            message: self.message.clone(),
+            time_ms: self.time_ms.unwrap_or_else(|| now_ms() as i64),
+            metadata: self.metadata.clone(),
+        };
+        Commit {
+            id: content.id(),
+            generation: 1 + parents.iter().map(|parent| parent.generation).max().unwrap_or(0),
+            content,
+        }
+    }
+}
+
+impl Plan {
+    /// Moves the base, and nothing else.
+    pub fn rebase(base: TreeId) -> Self {
+        Self { base, head: Head::Unchanged, require_clean: false, discard: None }
+    }
+
+    pub fn commit(commit: Commit) -> Self {
+        Self { base: commit.content.tree, head: Head::New(commit), require_clean: false, discard: None }
+    }
+
+    pub fn on_clean_branch(self) -> Self {
+        Self { require_clean: true, ..self }
+    }
+}
+
+impl Context<'_> {
+    pub async fn head(self) -> Result<Arc<Commit>> {
+        self.engine.load_commit(self.repository, self.branch.head).await
+    }
+
+    /// A diff decides, so writes that changed nothing leave a branch clean.
+    pub async fn require_clean(self) -> Result<()> {
+        match Changes::sealed(self.engine, self.repository, self.branch).await?.next().await? {
+            Some(_) => Err(Error::DirtyBranch(self.branch.name.to_string())),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Engine {
+    /// Returns the commit that was made, if one was.
+    pub(crate) async fn land<O: Operation>(
+        self: &Arc<Self>,
+        repository: Repository,
+        branch: &BranchName,
+        operation: O,
+    ) -> Result<Option<Arc<Commit>>> {
+        let (engine, branch) = (self.clone(), branch.clone());
+        self.detach(async move {
+            let _turn = engine.client.turn(repository.id, branch.as_str()).await?;
+            for _ in 0..ATTEMPTS {
+                match engine.attempt(&repository, &branch, &operation).await {
+                    Err(Error::Stale) => {}
+                    other => return other,
+                }
+            }
+            Err(Error::Stale)
+        })
+        .await
+    }
+
+    /// For an operation that always makes a commit.
+    pub(crate) async fn land_commit(
+        self: &Arc<Self>,
+        repository: Repository,
+        branch: &BranchName,
+        operation: impl Operation,
+    ) -> Result<Arc<Commit>> {
+        self.land(repository, branch, operation).await?.ok_or(Error::NothingToCommit)
+    }
+
+    async fn attempt<O: Operation>(
+        &self,
+        repository: &Repository,
+        name: &BranchName,
+        operation: &O,
+    ) -> Result<Option<Arc<Commit>>> {
+        let branch: Branch = if O::SEALS {
+            let seal = pb::Seal { repository: repository.id, branch: name.to_string() };
+            self.client.execute::<pb::Branch>(Command::Seal(seal)).await?.try_into()?
+        } else {
+            self.reread_branch(repository, name, Staged::None).await?.0
+        };
+        let plan = operation.plan(Context { engine: self, repository, branch: &branch }).await?;
+        let consumed = branch.sealed.filter(|_| O::SEALS);
+        let (head, made) = match plan.head {
+            Head::Unchanged if consumed.is_none() && plan.base == branch.base && plan.discard.is_none() => {
+                return Ok(None);
+            }
+            Head::Unchanged => (None, None),
+            Head::Existing(id) => (Some(pb::land::Head::ExistingCommit(id.to_vec())), None),
+            Head::New(commit) => (Some(pb::land::Head::NewCommit(commit.clone().into())), Some(commit.into())),
+        };
+        let land = pb::Land {
+            repository: repository.id,
+            branch: name.to_string(),
+            version: branch.version,
+            base: plan.base.to_vec(),
+            consumed: consumed.unwrap_or(0),
+            require_clean: plan.require_clean,
+            head,
+            discard: plan.discard.map(Into::into),
+        };
+        self.client.execute::<()>(Command::Land(land)).await?;
+        made.map(|commit| self.commits.insert(repository.id, commit)).transpose()
+    }
+}

@@ -1,0 +1,174 @@
+//! Merge, revert and cherry-pick: three-way merges into a clean branch, which differ in their bases.
+
+use std::sync::Arc;
+
+use varve_model::{BranchName, Commit, Invalid, KeyRange, Metadata, RefExpr, RepositoryName, TreeId};
+use varve_ranges::{MergeOutcome, Strategy};
+
+use crate::landing::{Context, Description, Operation, Plan};
+use crate::repository::Repository;
+use crate::{Engine, Error, Result};
+
+#[derive(Debug, Clone, Default)]
+pub struct Merge {
+    pub committer: String,
+    pub message: Option<String>,
+    pub metadata: Metadata,
+    pub strategy: Strategy,
+    /// Leaves the source out of the commit's parents.
+    pub squash: bool,
+    /// Makes a commit even if the source has changed nothing since the merge base.
+    pub allow_empty: bool,
+}
+
+/// How to revert or cherry-pick a commit.
+#[derive(Debug, Clone, Default)]
+pub struct Replay {
+    pub committer: String,
+    /// The parent to compare the commit with, from 1. A merge commit needs one.
+    pub parent_number: Option<u32>,
+    pub message: Option<String>,
+    pub metadata: Option<Metadata>,
+    pub allow_empty: bool,
+}
+
+async fn merge_into_head(context: Context<'_>, base: TreeId, source: TreeId, strategy: Strategy) -> Result<TreeId> {
+    match context.repository.trees.merge(base, source, context.branch.head_tree, strategy).await? {
+        MergeOutcome::Merged(tree) => Ok(tree),
+        MergeOutcome::Conflicts { paths, more } => Err(Error::Conflict { paths, more }),
+    }
+}
+
+async fn require_changes(context: Context<'_>, from: TreeId, to: TreeId, allow_empty: bool) -> Result<()> {
+    if !allow_empty && context.repository.trees.same(from, to, KeyRange::all()).await? {
+        Err(Error::NoChanges)
+    } else {
+        Ok(())
+    }
+}
+
+struct Merging {
+    source: Arc<Commit>,
+    description: Description,
+    strategy: Strategy,
+    squash: bool,
+    allow_empty: bool,
+}
+
+impl Operation for Merging {
+    async fn plan(&self, context: Context<'_>) -> Result<Plan> {
+        context.require_clean().await?;
+        let (head, source) = (context.head().await?, &self.source);
+        let base = context.engine.common_ancestor(context.repository, &head, source).await?.content.tree;
+        // The source decides this. A merge that the destination wins entirely still has to be recorded.
+        require_changes(context, base, source.content.tree, self.allow_empty).await?;
+        let tree = merge_into_head(context, base, source.content.tree, self.strategy).await?;
+        let parents: &[&Commit] = if self.squash || source.id == head.id { &[&head] } else { &[&head, source] };
+        Ok(Plan::commit(self.description.commit(tree, parents)).on_clean_branch())
+    }
+}
+
+/// Applies the change between two trees to a branch.
+struct Replaying {
+    from: TreeId,
+    to: TreeId,
+    description: Description,
+    allow_empty: bool,
+}
+
+impl Operation for Replaying {
+    async fn plan(&self, context: Context<'_>) -> Result<Plan> {
+        context.require_clean().await?;
+        let tree = merge_into_head(context, self.from, self.to, Strategy::Refuse).await?;
+        require_changes(context, context.branch.head_tree, tree, self.allow_empty).await?;
+        Ok(Plan::commit(self.description.commit(tree, &[&*context.head().await?])).on_clean_branch())
+    }
+}
+
+impl Engine {
+    pub async fn merge(
+        self: &Arc<Self>,
+        repository: &RepositoryName,
+        source: &RefExpr,
+        destination: &BranchName,
+        merge: Merge,
+    ) -> Result<Arc<Commit>> {
+        let Merge { committer, message, mut metadata, strategy, squash, allow_empty } = merge;
+        let strategy_name = match strategy {
+            Strategy::Refuse => "default",
+            Strategy::SourceWins => "source-wins",
+            Strategy::DestinationWins => "dest-wins",
+        };
+        metadata.insert(".lakefs.merge.strategy".to_owned(), strategy_name.to_owned());
+        let message = message.unwrap_or_else(|| format!("Merge '{source}' into '{destination}'"));
+        let description = Description::new(committer, message, metadata)?;
+        let (repository, source) = self.resolve_commit(repository, source).await?;
+        self.land_commit(repository, destination, Merging { source, description, strategy, squash, allow_empty }).await
+    }
+
+    /// Undoes what a commit changed, in a new commit.
+    pub async fn revert(
+        self: &Arc<Self>,
+        repository: &RepositoryName,
+        branch: &BranchName,
+        reference: &RefExpr,
+        replay: Replay,
+    ) -> Result<Arc<Commit>> {
+        let (repository, commit) = self.resolve_commit(repository, reference).await?;
+        let to = self.parent_tree(&repository, &commit, replay.parent_number).await?.ok_or(Error::RevertNeedsParent)?;
+        let message = replay.message.unwrap_or_else(|| format!("Revert {reference}"));
+        let description = Description::new(replay.committer, message, replay.metadata.unwrap_or_default())?;
+        let operation = Replaying { from: commit.content.tree, to, description, allow_empty: replay.allow_empty };
+        self.land_commit(repository, branch, operation).await
+    }
+
+    /// Repeats what a commit changed, in a new commit.
+    pub async fn cherry_pick(
+        self: &Arc<Self>,
+        repository: &RepositoryName,
+        branch: &BranchName,
+        reference: &RefExpr,
+        replay: Replay,
+    ) -> Result<Arc<Commit>> {
+        let (repository, commit) = self.resolve_commit(repository, reference).await?;
+        let from = self.parent_tree(&repository, &commit, replay.parent_number).await?;
+        let from =
+            from.ok_or_else(|| Invalid("must specify 1-based parent number for cherry-picking merge commit".into()))?;
+        if !replay.allow_empty && repository.trees.same(from, commit.content.tree, KeyRange::all()).await? {
+            return Err(Error::NoChanges);
+        }
+        let mut metadata = replay.metadata.unwrap_or_else(|| commit.content.metadata.clone());
+        metadata.insert("cherry-pick-origin".to_owned(), commit.id.to_string());
+        metadata.insert("cherry-pick-committer".to_owned(), commit.content.committer.clone());
+        let message = replay.message.unwrap_or_else(|| commit.content.message.clone());
+        let description = Description::new(replay.committer, message, metadata)?;
+        // As in lakeFS, a change that the branch already has is recorded all the same.
+        self.land_commit(
+            repository,
+            branch,
+            Replaying { from, to: commit.content.tree, description, allow_empty: true },
+        )
+        .await
+    }
+
+    /// `None` if the commit has several parents and none was chosen.
+    async fn parent_tree(
+        &self,
+        repository: &Repository,
+        commit: &Commit,
+        number: Option<u32>,
+    ) -> Result<Option<TreeId>> {
+        let parents = &commit.content.parents;
+        let id = match (number, parents.as_slice()) {
+            (None, []) => return Ok(Some(TreeId::EMPTY)),
+            (None, [only]) => only,
+            (None, _) => return Ok(None),
+            (Some(number), _) => {
+                number.checked_sub(1).and_then(|index| parents.get(index as usize)).ok_or_else(|| {
+                    Invalid(format!("invalid parent number {number}: the commit has {} parents", parents.len()))
+                })?
+            }
+        };
+        Ok(Some(self.load_commit(repository, *id).await?.content.tree))
+    }
+}

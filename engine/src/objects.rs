@@ -1,0 +1,146 @@
+//! Reading, writing and copying one object.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use varve_blockstore::{Body, Namespace};
+use varve_model::{Attributes, Entry, ObjectPath, RefExpr, RepositoryName, now_ms};
+use varve_proto::resolve::Only;
+
+use crate::landing::ATTEMPTS;
+use crate::repository::Repository;
+use crate::resolve::{Pointed, Resolved, Staged};
+use crate::{Content, Engine, Error, Precondition, RepositoryInfo, Result, Target};
+
+/// Where an object is in a repository.
+#[derive(Debug, Clone)]
+pub enum Place {
+    Path(RefExpr, ObjectPath),
+    /// `<ref>/<path>`, which is split in the same lookup that reads the ref.
+    Key(String),
+}
+
+pub struct Object {
+    repository: Repository,
+    pub entry: Entry,
+}
+
+impl Object {
+    pub fn repository(&self) -> &Arc<RepositoryInfo> {
+        &self.repository.info
+    }
+
+    /// Streams a range of the object's bytes.
+    pub async fn read(&self, range: Range<u64>) -> Result<Body> {
+        self.repository.namespace.download(&self.entry.address, range).await.map_err(|error| match error {
+            varve_blockstore::Error::NotFound(_) => Error::DataGone(error.to_string()),
+            other => other.into(),
+        })
+    }
+
+    /// A range of the object, to be stored again.
+    pub async fn content(&self, range: Range<u64>) -> Result<Content> {
+        let length = Some(range.end - range.start);
+        // A failure here is the blockstore's, and not that of the client whose upload this becomes.
+        let failed = |error| io::Error::other(Error::Unavailable(format!("cannot read the source: {error}")));
+        Ok(Content { body: self.read(range).await?.map_err(failed).boxed(), length, md5: None })
+    }
+}
+
+impl Engine {
+    pub(crate) async fn resolve_place<'p>(
+        &self,
+        repository: &RepositoryName,
+        place: &'p Place,
+        only: Only,
+    ) -> Result<(Resolved, RefExpr, &'p str)> {
+        let (key, mut splits) = match place {
+            Place::Path(reference, path) => (path.as_str(), vec![(reference.clone(), path.as_str())]),
+            Place::Key(key) => (key.as_str(), RefExpr::splits(key)),
+        };
+        if splits.is_empty() {
+            self.repository(repository).await?;
+            return Err(Error::RefNotFound(key.to_owned()));
+        }
+        let found = self.resolve_any(repository, &splits, only, Staged::Key(key)).await?;
+        let (reference, path) = splits.swap_remove(found.candidate);
+        Ok((found, reference, path))
+    }
+
+    pub async fn stat(&self, repository: &RepositoryName, place: &Place) -> Result<Object> {
+        let (Resolved { repository, pointed, .. }, _, path) = self.resolve_place(repository, place, Only::Any).await?;
+        let entry = match pointed {
+            Pointed::Commit(commit) => repository.trees.get(commit.content.tree, path).await?,
+            Pointed::Branch(branch, mut staged) => match staged.changes.pop() {
+                Some(change) => change.entry.map(Entry::from),
+                None => repository.trees.get(branch.base, path).await?,
+            },
+        };
+        Ok(Object { repository, entry: entry.ok_or_else(|| Error::ObjectNotFound(path.to_owned()))? })
+    }
+
+    /// Stores the bytes durably, and then stages them.
+    pub async fn put(
+        &self,
+        target: &Target,
+        content: Content,
+        attributes: Attributes,
+        precondition: &Precondition,
+    ) -> Result<Object> {
+        attributes.check()?;
+        target.check(precondition).await?;
+        let (namespace, address, length) = (&target.repository.namespace, Namespace::new_address(), content.length);
+        let (body, measured) = content.measure()?;
+        namespace.upload(&address, body, length).await?;
+        let (size, md5) = measured.get().await?;
+        let entry = Entry { address, size, etag: hex::encode(md5), modified_ms: now_ms(), attributes };
+        if let Err(error) = self.stage(target, Some(&entry), precondition, "").await {
+            // After a refusal nothing can point at the file. If this fails, it is only garbage.
+            if !error.outcome_is_unknown() {
+                let _ = namespace.delete(&entry.address).await;
+            }
+            return Err(error);
+        }
+        Ok(Object { repository: target.repository.clone(), entry })
+    }
+
+    /// Inside a repository this stages the same address, and moves no bytes.
+    pub async fn copy(
+        &self,
+        source: &Object,
+        target: &Target,
+        attributes: Attributes,
+        precondition: &Precondition,
+    ) -> Result<Object> {
+        if source.repository.id != target.repository.id {
+            return self.put(target, source.content(0..source.entry.size).await?, attributes, precondition).await;
+        }
+        attributes.check()?;
+        let entry = Entry { modified_ms: now_ms(), attributes, ..source.entry.clone() };
+        self.stage(target, Some(&entry), precondition, "").await?;
+        Ok(Object { repository: target.repository.clone(), entry })
+    }
+
+    /// Changes an object's attributes. It never brings back bytes that another write has replaced meanwhile.
+    pub async fn update_attributes(
+        &self,
+        mut target: Target,
+        change: impl Fn(&Entry) -> Result<Attributes> + Send + Sync,
+    ) -> Result<Object> {
+        for _ in 0..ATTEMPTS {
+            let entry = target.current().await?.ok_or_else(|| Error::ObjectNotFound(target.path.to_string()))?;
+            let (attributes, unchanged) = (change(&entry)?, Precondition::Entry(entry.clone()));
+            match self
+                .copy(&Object { repository: target.repository.clone(), entry }, &target, attributes, &unchanged)
+                .await
+            {
+                Err(Error::PreconditionFailed { .. }) => {}
+                other => return other,
+            }
+            target = self.target_in(&target.repository, &target.branch, &target.path).await?;
+        }
+        Err(Error::Stale)
+    }
+}

@@ -1,0 +1,97 @@
+//! Pages of anything that is sorted by key, with keys rolled up at a delimiter.
+
+use varve_model::KeyRange;
+
+use crate::Result;
+
+/// How many records to ask the nodes for, when it is not known how many will be needed.
+pub(crate) const RECORDS_AT_A_TIME: u32 = 2000;
+
+#[derive(Debug, Clone, Default)]
+pub struct PageQuery {
+    pub prefix: String,
+    /// The last key or common prefix of the previous page.
+    pub after: String,
+    /// Empty for none.
+    pub delimiter: String,
+    pub limit: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub more: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Listed<T> {
+    Key(String, T),
+    CommonPrefix(String),
+}
+
+impl<T> Page<T> {
+    pub(crate) fn cut(mut items: Vec<T>, limit: usize) -> Self {
+        let more = items.len() > limit;
+        items.truncate(limit);
+        Self { items, more }
+    }
+}
+
+impl<T> Listed<T> {
+    pub fn key(&self) -> &str {
+        match self {
+            Self::Key(key, _) | Self::CommonPrefix(key) => key,
+        }
+    }
+}
+
+/// Keys and values in order, which can be skipped cheaply.
+pub(crate) trait Walk {
+    type Value;
+
+    fn next(&mut self) -> impl Future<Output = Result<Option<(String, Self::Value)>>> + Send;
+
+    /// Passes everything below `key`.
+    fn seek(&mut self, key: &[u8]);
+}
+
+impl PageQuery {
+    /// The keys that can be on this page or a later one.
+    pub(crate) fn range(&self) -> KeyRange {
+        let mut range = KeyRange::prefix(&self.prefix);
+        match self.common_prefix(&self.after) {
+            Some(listed) => range.advance(&KeyRange::past_prefix(listed)),
+            None if self.after.is_empty() => {}
+            None => range.advance(&KeyRange::past_key(&self.after)),
+        }
+        range
+    }
+
+    /// One more than the page, to see whether there is another.
+    pub(crate) fn records_to_fetch(&self) -> u32 {
+        self.limit.saturating_add(1).min(RECORDS_AT_A_TIME as usize) as u32
+    }
+
+    /// What `key` rolls up into, if anything.
+    pub(crate) fn common_prefix<'a>(&self, key: &'a str) -> Option<&'a str> {
+        let rest = key.strip_prefix(&self.prefix).filter(|_| !self.delimiter.is_empty())?;
+        Some(&key[..self.prefix.len() + rest.find(&self.delimiter)? + self.delimiter.len()])
+    }
+
+    /// Reads one page from a walk over [`Self::range`], seeking past each common prefix.
+    pub(crate) async fn read<W: Walk>(&self, mut walk: W) -> Result<Page<Listed<W::Value>>> {
+        let mut items = Vec::new();
+        while items.len() <= self.limit
+            && let Some((key, value)) = walk.next().await?
+        {
+            items.push(match self.common_prefix(&key) {
+                Some(prefix) => {
+                    walk.seek(&KeyRange::past_prefix(prefix));
+                    Listed::CommonPrefix(prefix.to_owned())
+                }
+                None => Listed::Key(key, value),
+            });
+        }
+        Ok(Page::cut(items, self.limit))
+    }
+}

@@ -1,0 +1,117 @@
+//! Branches and tags.
+
+use varve_model::{BranchName, CommitId, KeyRange, RefExpr, RepositoryName, TagName};
+use varve_proto as pb;
+use varve_proto::command::Kind as Command;
+use varve_proto::list_refs::Kind;
+use varve_proto::query::Kind as Query;
+use varve_proto::resolve::Only;
+
+use crate::paging::{Page, PageQuery};
+use crate::resolve::{Pointed, Staged};
+use crate::{Engine, Error, Result};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ref {
+    pub name: String,
+    pub commit: CommitId,
+}
+
+impl Engine {
+    /// A hidden branch is left out of listings, unless they ask for it.
+    pub async fn create_branch(
+        &self,
+        repository: &RepositoryName,
+        name: &BranchName,
+        from: &RefExpr,
+        hidden: bool,
+    ) -> Result<CommitId> {
+        let (repository, commit) = self.resolve_commit(repository, from).await?;
+        let create =
+            pb::CreateBranch { repository: repository.id, name: name.to_string(), commit: commit.id.to_vec(), hidden };
+        self.client.execute(Command::CreateBranch(create)).await.map(|()| commit.id)
+    }
+
+    pub async fn branch(&self, repository: &RepositoryName, name: &BranchName) -> Result<CommitId> {
+        Ok(self.resolve_branch(repository, name, Staged::None).await?.1.head)
+    }
+
+    /// Its uncommitted changes go with it.
+    pub async fn delete_branch(&self, repository: &RepositoryName, name: &BranchName) -> Result<()> {
+        let delete = pb::DeleteBranch { repository: self.repository_id(repository).await?, name: name.to_string() };
+        self.client.execute(Command::DeleteBranch(delete)).await
+    }
+
+    pub async fn branches(
+        &self,
+        repository: &RepositoryName,
+        query: &PageQuery,
+        show_hidden: bool,
+    ) -> Result<Page<Ref>> {
+        self.refs(repository, Kind::Branches, query, show_hidden).await
+    }
+
+    pub async fn create_tag(&self, repository: &RepositoryName, name: &TagName, at: &RefExpr) -> Result<CommitId> {
+        let (repository, commit) = self.resolve_commit(repository, at).await?;
+        let tag = Some(pb::Tag { name: name.to_string(), commit: commit.id.to_vec() });
+        self.client
+            .execute(Command::CreateTag(pb::CreateTag { repository: repository.id, tag }))
+            .await
+            .map(|()| commit.id)
+    }
+
+    pub async fn tag(&self, repository: &RepositoryName, name: &TagName) -> Result<CommitId> {
+        match self.resolve_any(repository, &[(name.as_str().parse()?, "")], Only::Tag, Staged::None).await?.pointed {
+            Pointed::Commit(commit) => Ok(commit.id),
+            Pointed::Branch(..) => Err(Error::bad_answer("not a tag")),
+        }
+    }
+
+    pub async fn delete_tag(&self, repository: &RepositoryName, name: &TagName) -> Result<()> {
+        let delete = pb::DeleteTag { repository: self.repository_id(repository).await?, name: name.to_string() };
+        self.client.execute(Command::DeleteTag(delete)).await
+    }
+
+    pub async fn tags(&self, repository: &RepositoryName, query: &PageQuery) -> Result<Page<Ref>> {
+        self.refs(repository, Kind::Tags, query, false).await
+    }
+
+    async fn repository_id(&self, name: &RepositoryName) -> Result<u64> {
+        Ok(self.client.query::<pb::Repository>(Query::Repository(name.to_string())).await?.id)
+    }
+
+    async fn refs(
+        &self,
+        repository: &RepositoryName,
+        kind: Kind,
+        query: &PageQuery,
+        show_hidden: bool,
+    ) -> Result<Page<Ref>> {
+        let (mut names, mut found) = (query.range(), Vec::new());
+        while found.len() <= query.limit {
+            let page = self.ref_records(repository, kind, &names, query.records_to_fetch().max(100)).await?;
+            for record in page.refs.into_iter().filter(|record| show_hidden || !record.hidden) {
+                found.push(Ref { commit: record.commit[..].try_into().map_err(Error::bad_answer)?, name: record.name });
+            }
+            let Some(resume) = page.resume else { break };
+            names.advance(&resume);
+        }
+        Ok(Page::cut(found, query.limit))
+    }
+
+    pub(crate) async fn ref_records(
+        &self,
+        repository: &RepositoryName,
+        kind: Kind,
+        names: &KeyRange,
+        limit: u32,
+    ) -> Result<pb::Refs> {
+        let query = pb::ListRefs {
+            repository: repository.to_string(),
+            kind: kind.into(),
+            names: Some(names.clone().into()),
+            limit,
+        };
+        self.client.query(Query::ListRefs(query)).await
+    }
+}

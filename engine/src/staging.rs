@@ -1,0 +1,150 @@
+//! Staging a change, with or without a condition.
+
+use varve_model::{BranchName, Entry, ObjectPath, RepositoryName, TreeId};
+use varve_proto as pb;
+use varve_proto::command::Kind as Command;
+use varve_proto::condition::Expect;
+use varve_proto::resolve::Only;
+
+use crate::landing::ATTEMPTS;
+use crate::repository::Repository;
+use crate::resolve::{Branch, Pointed, Staged};
+use crate::{Engine, Error, Place, Result};
+
+/// What a path must hold for a write to it to be accepted.
+#[derive(Debug, Clone, Default)]
+pub enum Precondition {
+    #[default]
+    None,
+    Absent,
+    Present,
+    Etag(String),
+    /// Exactly the entry that the write was derived from.
+    Entry(Entry),
+}
+
+/// A path on a branch, as it was when it was looked up.
+pub struct Target {
+    pub(crate) repository: Repository,
+    pub(crate) branch: BranchName,
+    pub(crate) path: ObjectPath,
+    base: TreeId,
+    staged: Option<pb::Change>,
+}
+
+impl Target {
+    fn new(repository: Repository, path: ObjectPath, branch: Branch, mut staged: pb::Staged) -> Self {
+        Self { repository, branch: branch.name, path, base: branch.base, staged: staged.changes.pop() }
+    }
+
+    pub(crate) async fn current(&self) -> Result<Option<Entry>> {
+        match &self.staged {
+            Some(change) => Ok(change.entry.clone().map(Entry::from)),
+            None => Ok(self.repository.trees.get(self.base, self.path.as_str()).await?),
+        }
+    }
+
+    /// Fails early, before any bytes move, if the precondition did not hold at the lookup.
+    pub(crate) async fn check(&self, precondition: &Precondition) -> Result<()> {
+        let Some(condition) = self.condition(precondition).await? else { return Ok(()) };
+        let current = self.staged.as_ref().map_or(&condition.found_in_base, |change| &change.entry);
+        Ok(condition.check(self.path.as_str(), current.as_ref())?)
+    }
+
+    async fn condition(&self, precondition: &Precondition) -> Result<Option<pb::Condition>> {
+        let expect = match precondition {
+            Precondition::None => return Ok(None),
+            Precondition::Absent => Expect::Absent(pb::Empty {}),
+            Precondition::Present => Expect::Present(pb::Empty {}),
+            Precondition::Etag(etag) => Expect::Etag(etag.clone()),
+            Precondition::Entry(entry) => Expect::Entry(entry.clone().into()),
+        };
+        let found_in_base = self.repository.trees.get(self.base, self.path.as_str()).await?.map(Into::into);
+        Ok(Some(pb::Condition { expect: Some(expect), base: self.base.to_vec(), found_in_base }))
+    }
+}
+
+impl Engine {
+    /// Looks up the place that a write is meant for, which must be on a branch.
+    pub async fn target(&self, repository: &RepositoryName, place: &Place) -> Result<Target> {
+        let only = if matches!(place, Place::Key(_)) { Only::Any } else { Only::Branch };
+        let (found, reference, path) = match self.resolve_place(repository, place, only).await {
+            Err(Error::RefNotFound(name)) => return Err(Error::BranchNotFound(name)),
+            other => other?,
+        };
+        match found.pointed {
+            Pointed::Branch(branch, staged) => Ok(Target::new(found.repository, path.parse()?, branch, staged)),
+            Pointed::Commit(_) => Err(Error::NotABranch(reference.to_string())),
+        }
+    }
+
+    pub(crate) async fn target_in(
+        &self,
+        repository: &Repository,
+        branch: &BranchName,
+        path: &ObjectPath,
+    ) -> Result<Target> {
+        let (branch, staged) = self.reread_branch(repository, branch, Staged::Key(path.as_str())).await?;
+        Ok(Target::new(repository.clone(), path.clone(), branch, staged))
+    }
+
+    /// Stages an entry, or a delete, and closes `upload` in the same step.
+    pub(crate) async fn stage(
+        &self,
+        target: &Target,
+        entry: Option<&Entry>,
+        precondition: &Precondition,
+        upload: &str,
+    ) -> Result<()> {
+        let mut result = self.stage_once(target, entry, precondition, upload).await;
+        if !matches!(result, Err(Error::Stale)) {
+            return result;
+        }
+        // The base changed after it was read. With the turn it holds still, however busy the branch is.
+        let _turn = self.client.turn(target.repository.id, target.branch.as_str()).await?;
+        for _ in 0..ATTEMPTS {
+            let target = self.target_in(&target.repository, &target.branch, &target.path).await?;
+            result = self.stage_once(&target, entry, precondition, upload).await;
+            if !matches!(result, Err(Error::Stale)) {
+                break;
+            }
+        }
+        result
+    }
+
+    async fn stage_once(
+        &self,
+        target: &Target,
+        entry: Option<&Entry>,
+        precondition: &Precondition,
+        upload: &str,
+    ) -> Result<()> {
+        let stage = pb::Stage {
+            repository: target.repository.id,
+            branch: target.branch.to_string(),
+            changes: vec![pb::Change { path: target.path.to_string(), entry: entry.cloned().map(Into::into) }],
+            condition: target.condition(precondition).await?,
+            upload: upload.to_owned(),
+        };
+        self.client.execute(Command::Stage(stage)).await
+    }
+
+    /// Deleting a path that holds nothing is no error.
+    pub async fn delete(&self, target: &Target, precondition: &Precondition) -> Result<()> {
+        self.stage(target, None, precondition, "").await
+    }
+
+    /// Deletes all of the paths in one step.
+    pub async fn delete_paths(
+        &self,
+        repository: &RepositoryName,
+        branch: &BranchName,
+        paths: &[ObjectPath],
+    ) -> Result<()> {
+        let (repository, ..) = self.resolve_branch(repository, branch, Staged::None).await?;
+        let changes = paths.iter().map(|path| pb::Change { path: path.to_string(), entry: None }).collect();
+        let stage =
+            pb::Stage { repository: repository.id, branch: branch.to_string(), changes, ..pb::Stage::default() };
+        self.client.execute(Command::Stage(stage)).await
+    }
+}

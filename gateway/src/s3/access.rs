@@ -1,0 +1,114 @@
+//! Who may call, and what is implemented.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+use s3s::access::{S3Access, S3AccessContext};
+use s3s::auth::{Credentials, S3Auth, SecretKey};
+use s3s::{S3Result, s3_error};
+use varve_auth::Auth;
+
+use super::error::{from_engine, invalid};
+use crate::query::Query;
+
+/// Query keys that any request may have: its signature, and the name that SDKs give the operation.
+const ANY_OPERATION: &[&str] = &[
+    "X-Amz-Algorithm",
+    "X-Amz-Credential",
+    "X-Amz-Date",
+    "X-Amz-Expires",
+    "X-Amz-SignedHeaders",
+    "X-Amz-Signature",
+    "X-Amz-Content-Sha256",
+    "AWSAccessKeyId",
+    "Expires",
+    "Signature",
+    "x-id",
+];
+
+/// Headers that ask for something that Varve does not do, by prefix, each with the values that ask for nothing.
+const NOT_IMPLEMENTED: &[(&str, &[&str])] = &[
+    ("x-amz-acl", &["private", "bucket-owner-full-control"]),
+    ("x-amz-copy-source-server-side-encryption", &[]),
+    ("x-amz-grant-", &[]),
+    ("x-amz-if-match-", &[]),
+    ("x-amz-object-lock-", &[]),
+    ("x-amz-rename-source", &[]),
+    ("x-amz-server-side-encryption", &[]),
+    ("x-amz-storage-class", &["STANDARD"]),
+    ("x-amz-tagging", &["", "COPY", "REPLACE"]),
+    ("x-amz-website-redirect-location", &[]),
+    ("x-amz-write-offset-bytes", &[]),
+];
+
+/// The query keys of each operation that s3s dispatches. `read` takes GetObject and HeadObject before that,
+/// unless they have a key that it does not know.
+fn query_keys(operation: &str) -> Option<&'static [&'static str]> {
+    Some(match operation {
+        "HeadBucket" | "PutObject" | "CopyObject" | "DeleteObject" | "GetObject" | "HeadObject" => &[],
+        "ListBuckets" => &["prefix", "max-buckets", "continuation-token"],
+        "GetBucketLocation" => &["location"],
+        "GetBucketVersioning" => &["versioning"],
+        "GetObjectTagging" => &["tagging"],
+        "DeleteObjects" => &["delete"],
+        "ListObjects" => &["prefix", "delimiter", "max-keys", "encoding-type", "marker"],
+        "ListObjectsV2" => &[
+            "prefix",
+            "delimiter",
+            "max-keys",
+            "encoding-type",
+            "list-type",
+            "continuation-token",
+            "start-after",
+            "fetch-owner",
+        ],
+        "CreateMultipartUpload" => &["uploads"],
+        "UploadPart" | "UploadPartCopy" => &["uploadId", "partNumber"],
+        "CompleteMultipartUpload" | "AbortMultipartUpload" => &["uploadId"],
+        "ListParts" => &["uploadId", "max-parts", "part-number-marker"],
+        _ => return None,
+    })
+}
+
+pub fn unknown_key<'a>(query: &'a Query, known: &[&str]) -> Option<&'a str> {
+    query.names().find(|name| !known.contains(name) && !ANY_OPERATION.contains(name))
+}
+
+/// The step that every operation passes, once s3s has checked its signature, if it has one.
+pub fn check_caller(credentials: Option<&Credentials>, headers: &HeaderMap) -> S3Result<()> {
+    credentials.ok_or_else(|| s3_error!(AccessDenied, "the request is not signed"))?;
+    for (name, value) in headers {
+        let rule = NOT_IMPLEMENTED.iter().find(|(prefix, _)| name.as_str().starts_with(prefix));
+        if rule.is_some_and(|(_, harmless)| !harmless.iter().any(|harmless| value == harmless)) {
+            return Err(s3_error!(NotImplemented, "Varve does not implement the header {name}"));
+        }
+    }
+    Ok(())
+}
+
+pub struct Keys(pub Arc<Auth>);
+
+#[async_trait::async_trait]
+impl S3Auth for Keys {
+    async fn get_secret_key(&self, access_key_id: &str) -> S3Result<SecretKey> {
+        let found = self.0.look_up(access_key_id).await.map_err(from_engine)?;
+        found.map(|(_, secret)| secret.into()).ok_or_else(|| s3_error!(InvalidAccessKeyId, "no such access key"))
+    }
+}
+
+pub struct Implemented;
+
+#[async_trait::async_trait]
+impl S3Access for Implemented {
+    async fn check(&self, context: &mut S3AccessContext<'_>) -> S3Result<()> {
+        check_caller(context.credentials(), context.headers())?;
+        let operation = context.s3_op().name();
+        let known =
+            query_keys(operation).ok_or_else(|| s3_error!(NotImplemented, "Varve does not implement {operation}"))?;
+        // s3s takes an unknown sub-resource for a plain PUT or DELETE of the object.
+        if let Some(name) = unknown_key(&Query::of(context.uri()).map_err(invalid)?, known) {
+            return Err(s3_error!(NotImplemented, "Varve does not implement the query parameter {name:?}"));
+        }
+        Ok(())
+    }
+}

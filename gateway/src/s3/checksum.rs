@@ -1,0 +1,216 @@
+//! `x-amz-checksum-*`: whatever is sent is verified, in a header or a trailer, and nothing is required.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use aws_lc_rs::digest;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use crc_fast::CrcAlgorithm;
+use futures::{StreamExt, TryStreamExt, stream};
+use http::HeaderMap;
+use s3s::dto::StreamingBlob;
+use s3s::{S3Request, S3Result, s3_error};
+use tokio::sync::oneshot;
+use varve_engine::{Content, Error, Part};
+
+use super::error::from_engine;
+use crate::headers::{self, set_header, text};
+
+/// Raw digests by algorithm name.
+pub type Digests = BTreeMap<String, Vec<u8>>;
+
+#[derive(Clone, Copy)]
+pub struct Algorithm {
+    pub name: &'static str,
+    header: &'static str,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    /// With its width in bytes.
+    Crc(CrcAlgorithm, usize),
+    Sha(&'static digest::Algorithm),
+}
+
+pub static ALGORITHMS: [Algorithm; 5] = [
+    Algorithm { name: "CRC32", header: "x-amz-checksum-crc32", kind: Kind::Crc(CrcAlgorithm::Crc32IsoHdlc, 4) },
+    Algorithm { name: "CRC32C", header: "x-amz-checksum-crc32c", kind: Kind::Crc(CrcAlgorithm::Crc32Iscsi, 4) },
+    Algorithm { name: "CRC64NVME", header: "x-amz-checksum-crc64nvme", kind: Kind::Crc(CrcAlgorithm::Crc64Nvme, 8) },
+    Algorithm { name: "SHA1", header: "x-amz-checksum-sha1", kind: Kind::Sha(&digest::SHA1_FOR_LEGACY_USE_ONLY) },
+    Algorithm { name: "SHA256", header: "x-amz-checksum-sha256", kind: Kind::Sha(&digest::SHA256) },
+];
+
+enum Hasher {
+    Crc(Box<crc_fast::Digest>, usize),
+    Sha(digest::Context),
+}
+
+impl Hasher {
+    fn update(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Crc(crc, _) => crc.update(bytes),
+            Self::Sha(sha) => sha.update(bytes),
+        }
+    }
+
+    fn finish(self) -> Vec<u8> {
+        match self {
+            Self::Crc(crc, width) => crc.finalize().to_be_bytes()[8 - width..].to_vec(),
+            Self::Sha(sha) => sha.finish().as_ref().to_vec(),
+        }
+    }
+}
+
+impl Algorithm {
+    pub fn named(name: &str) -> S3Result<Self> {
+        let found = ALGORITHMS.into_iter().find(|algorithm| algorithm.name.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| s3_error!(NotImplemented, "Varve does not implement the checksum {name:?}"))
+    }
+
+    fn hasher(self) -> Hasher {
+        match self.kind {
+            Kind::Crc(crc, width) => Hasher::Crc(Box::new(crc_fast::Digest::new(crc)), width),
+            Kind::Sha(sha) => Hasher::Sha(digest::Context::new(sha)),
+        }
+    }
+
+    fn digest(self, bytes: &[u8]) -> Vec<u8> {
+        let mut hasher = self.hasher();
+        hasher.update(bytes);
+        hasher.finish()
+    }
+
+    fn check(self, expected: &str, digest: &[u8]) -> Result<(), Error> {
+        if BASE64_STANDARD.encode(digest) == expected.trim() { Ok(()) } else { Err(Error::BadDigest(self.name)) }
+    }
+}
+
+/// The checksums that a request gives or promises. One of an unknown kind is refused, as it cannot be verified.
+fn declared(headers: &HeaderMap) -> S3Result<Vec<Algorithm>> {
+    let trailers = text(headers, "x-amz-trailer").unwrap_or_default().to_ascii_lowercase();
+    let names = headers.keys().map(|name| name.as_str()).chain(trailers.split(',').map(str::trim));
+    let kinds = names.filter_map(|name| name.strip_prefix("x-amz-checksum-"));
+    kinds.filter(|kind| !["algorithm", "mode", "type"].contains(kind)).map(Algorithm::named).collect()
+}
+
+pub fn verify_document(headers: &HeaderMap, document: &[u8]) -> S3Result<()> {
+    declared(headers)?.into_iter().try_for_each(|algorithm| {
+        algorithm
+            .check(text(headers, algorithm.header).unwrap_or_default(), &algorithm.digest(document))
+            .map_err(from_engine)
+    })
+}
+
+/// A request's body, which fails at its end if a checksum does. The receiver then gets the digests.
+pub fn verified<T>(
+    request: &S3Request<T>,
+    body: Option<StreamingBlob>,
+    also: &str,
+) -> S3Result<(Content, oneshot::Receiver<Digests>)> {
+    let headers = &request.headers;
+    // s3s has replaced the first with the second, if both were sent.
+    let decoded = text(headers, "x-amz-decoded-content-length").filter(|_| request.trailing_headers.is_some());
+    let length = text(headers, "content-length").or(decoded).and_then(|length| length.parse().ok());
+    let md5 = headers::content_md5(headers).map_err(|error| s3_error!(InvalidDigest, "{error}"))?;
+    let body = body.map_or_else(|| stream::empty().boxed(), |body| body.map_err(io::Error::other).boxed());
+    let expected =
+        declared(headers)?.into_iter().map(|algorithm| (algorithm, text(headers, algorithm.header).map(str::to_owned)));
+    let trailers = request.trailing_headers.clone();
+    hashed(Content { body, length, md5 }, expected.collect(), also, move || trailers?.take())
+}
+
+/// Computes the checksum `also`, unless that is empty, and verifies those in `expected`. One with no value
+/// there must be among the trailers.
+pub fn hashed(
+    content: Content,
+    expected: Vec<(Algorithm, Option<String>)>,
+    also: &str,
+    trailers: impl FnOnce() -> Option<HeaderMap> + Send + 'static,
+) -> S3Result<(Content, oneshot::Receiver<Digests>)> {
+    let also = Some(also).filter(|name| !name.is_empty()).map(Algorithm::named).transpose()?;
+    let algorithms = expected.iter().map(|(algorithm, _)| *algorithm).chain(also);
+    let mut hashers: BTreeMap<_, _> = algorithms.map(|algorithm| (algorithm.name, algorithm.hasher())).collect();
+    let (Content { mut body, length, md5 }, (report, digests)) = (content, oneshot::channel());
+    let body = async_stream::try_stream! {
+        while let Some(chunk) = body.try_next().await? {
+            hashers.values_mut().for_each(|hasher| hasher.update(&chunk));
+            yield chunk;
+        }
+        let digests: Digests = hashers.into_iter().map(|(name, hasher)| (name.to_owned(), hasher.finish())).collect();
+        let trailers = trailers().unwrap_or_default();
+        for (algorithm, value) in expected {
+            let value = value.as_deref().or_else(|| text(&trailers, algorithm.header));
+            let value = value.ok_or_else(|| io::Error::other(format!("its trailer {} is missing", algorithm.header)))?;
+            algorithm.check(value, &digests[algorithm.name]).map_err(io::Error::other)?;
+        }
+        let _ = report.send(digests);
+    };
+    Ok((Content { body: Box::pin(body), length, md5 }, digests))
+}
+
+/// In the order of [`ALGORITHMS`].
+pub fn encoded(digests: &Digests) -> [Option<String>; 5] {
+    ALGORITHMS.map(|algorithm| digests.get(algorithm.name).map(|digest| BASE64_STANDARD.encode(digest)))
+}
+
+pub fn response_headers(digests: &Digests) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    for (algorithm, value) in ALGORITHMS.iter().zip(encoded(digests)) {
+        value.map(|value| set_header(&mut headers, algorithm.header, &value));
+    }
+    headers
+}
+
+/// Verifies a checksum of a whole multipart object, which is of the parts' digests or, for a CRC, of the bytes.
+pub fn verify_completion(headers: &HeaderMap, parts: &[Part]) -> S3Result<()> {
+    for algorithm in declared(headers)? {
+        let digests =
+            parts.iter().map(|part| part.checksums.get(algorithm.name).map(Vec::as_slice)).collect::<Option<Vec<_>>>();
+        let digests =
+            digests.ok_or_else(|| s3_error!(InvalidRequest, "not every part has a {} checksum", algorithm.name))?;
+        let expected = text(headers, algorithm.header).unwrap_or_default();
+        let expected = expected.strip_suffix(&format!("-{}", parts.len())).unwrap_or(expected);
+        let mut result = algorithm.check(expected, &algorithm.digest(&digests.concat()));
+        if let Kind::Crc(crc, width) = algorithm.kind {
+            let values =
+                digests.iter().map(|digest| digest.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)));
+            let join = |(left, _), (right, size)| (crc_fast::checksum_combine(crc, left, right, size), size);
+            let whole = values.zip(parts.iter().map(|part| part.size)).filter(|(_, size)| *size > 0).reduce(join);
+            let whole = whole.map_or(0, |(whole, _)| whole);
+            result = result.or_else(|_| algorithm.check(expected, &whole.to_be_bytes()[8 - width..]));
+        }
+        result.map_err(from_engine)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_standard_check_values() {
+        let digests = ALGORITHMS.map(|algorithm| hex::encode(&algorithm.digest(b"123456789")[..4]));
+        assert_eq!(digests, ["cbf43926", "e3069283", "ae8b1486", "f7c3bc1d", "15e2b0d3"]);
+    }
+
+    #[test]
+    fn a_completion_is_checked_against_its_parts() {
+        for algorithm in ALGORITHMS {
+            let part = |bytes: &[u8]| Part {
+                size: bytes.len() as u64,
+                checksums: [(algorithm.name.into(), algorithm.digest(bytes))].into(),
+                ..Part::default()
+            };
+            let passes = |bytes: &[u8], suffix: &str| {
+                let mut headers = HeaderMap::new();
+                set_header(&mut headers, algorithm.header, &(BASE64_STANDARD.encode(algorithm.digest(bytes)) + suffix));
+                verify_completion(&headers, &[part(b"first"), part(b"second")]).is_ok()
+            };
+            assert!(passes(&[algorithm.digest(b"first"), algorithm.digest(b"second")].concat(), "-2"));
+            assert_eq!(passes(b"firstsecond", ""), matches!(algorithm.kind, Kind::Crc(..)));
+            assert!(!passes(b"secondfirst", ""));
+        }
+    }
+}

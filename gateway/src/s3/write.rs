@@ -1,0 +1,156 @@
+//! PutObject, CopyObject, DeleteObject and DeleteObjects.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use http::HeaderMap;
+use s3s::dto::{
+    CopyObjectInput, CopyObjectOutput, CopyObjectResult, CopySource, DeleteObjectInput, DeleteObjectOutput,
+    DeleteObjectsInput, DeleteObjectsOutput, DeletedObject, ETag, ObjectIdentifier, PutObjectInput, PutObjectOutput,
+};
+use s3s::{S3Request, S3Response, S3Result, s3_error};
+use varve_engine::{Engine, Error, Object, Place, Precondition, Target};
+use varve_model::{Entry, RepositoryName};
+
+use super::error::{from_engine, invalid};
+use super::{attributes, checksum, repository, timestamp};
+use crate::conditions::{self, Verdict};
+
+const KEYS_IN_ONE_DELETE: usize = 1000;
+/// These share batches on their way to the nodes.
+const DELETES_AT_ONCE: usize = 128;
+const EMPTY_MD5: &str = "d41d8cd98f00b204e9800998ecf8427e";
+
+pub async fn target(engine: &Engine, bucket: &str, key: &str) -> S3Result<Target> {
+    engine.target(&repository(bucket)?, &Place::Key(key.to_owned())).await.map_err(from_engine)
+}
+
+pub async fn put(engine: &Engine, mut request: S3Request<PutObjectInput>) -> S3Result<S3Response<PutObjectOutput>> {
+    let body = request.input.body.take();
+    let (content, digests) = checksum::verified(&request, body, "")?;
+    let precondition = conditions::for_write(&request.headers).map_err(invalid)?;
+    let PutObjectInput { bucket, key, metadata, .. } = request.input;
+    let attributes = attributes::from_request(&request.headers, metadata)?;
+    let etag = match target(engine, &bucket, &key).await {
+        Ok(target) => engine.put(&target, content, attributes, &precondition).await.map_err(from_engine)?.entry.etag,
+        // File systems make a marker for every folder above a file, the branch's own too.
+        Err(error)
+            if content.length == Some(0)
+                && key.ends_with('/')
+                && error.status_code().is_some_and(|code| code.is_client_error()) =>
+        {
+            let is_folder = engine.is_branch_folder(&repository(&bucket)?, &key).await.map_err(from_engine)?;
+            content.body.try_for_each(async |_| Ok(())).await.map_err(|cause| from_engine(Error::Body(cause)))?;
+            is_folder.then(|| EMPTY_MD5.to_owned()).ok_or(error)?
+        }
+        Err(error) => return Err(error),
+    };
+    let output = PutObjectOutput { e_tag: Some(ETag::Strong(etag)), ..Default::default() };
+    Ok(S3Response::with_headers(output, checksum::response_headers(&digests.await.unwrap_or_default())))
+}
+
+fn source_key(source: &CopySource) -> S3Result<(&str, &str)> {
+    match source {
+        CopySource::Bucket { bucket, key, version_id: None } => Ok((bucket, key)),
+        _ => Err(s3_error!(NotImplemented, "a copy's source must be a bucket and a key, with no version")),
+    }
+}
+
+fn check_source(headers: &HeaderMap, entry: &Entry) -> Result<(), Error> {
+    match conditions::judge_read(headers, "x-amz-copy-source-", entry) {
+        Verdict::Proceed => Ok(()),
+        _ => Err(Error::PreconditionFailed { path: "the copy's source".into(), exists: true }),
+    }
+}
+
+pub async fn copy_source(engine: &Engine, source: &CopySource, headers: &HeaderMap) -> S3Result<Object> {
+    let (bucket, key) = source_key(source)?;
+    let object = engine.stat(&repository(bucket)?, &Place::Key(key.to_owned())).await.map_err(from_engine)?;
+    check_source(headers, &object.entry).map_err(from_engine)?;
+    Ok(object)
+}
+
+pub async fn copy(engine: &Engine, request: S3Request<CopyObjectInput>) -> S3Result<CopyObjectOutput> {
+    let (headers, input) = (request.headers, request.input);
+    let precondition = conditions::for_write(&headers).map_err(invalid)?;
+    let replacement = match input.metadata_directive.as_ref().map(|directive| directive.as_str()) {
+        None | Some("COPY") => None,
+        Some("REPLACE") => Some(attributes::from_request(&headers, input.metadata)?),
+        Some(other) => {
+            return Err(s3_error!(InvalidArgument, "the metadata directive {other:?} is neither COPY nor REPLACE"));
+        }
+    };
+    let attributes = |entry: &Entry| replacement.clone().unwrap_or_else(|| entry.attributes.clone());
+    let target = target(engine, &input.bucket, &input.key).await?;
+    let onto_itself = source_key(&input.copy_source)? == (&input.bucket, &input.key);
+    let copy = if onto_itself && matches!(precondition, Precondition::None) {
+        engine.update_attributes(target, |entry| check_source(&headers, entry).map(|()| attributes(entry))).await
+    } else {
+        let source = copy_source(engine, &input.copy_source, &headers).await?;
+        engine.copy(&source, &target, attributes(&source.entry), &precondition).await
+    };
+    let entry = copy.map_err(from_engine)?.entry;
+    let (e_tag, last_modified) = (Some(ETag::Strong(entry.etag)), Some(timestamp(entry.modified_ms)));
+    Ok(CopyObjectOutput {
+        copy_object_result: Some(CopyObjectResult { e_tag, last_modified, ..Default::default() }),
+        ..Default::default()
+    })
+}
+
+async fn delete_key(
+    engine: &Engine,
+    repository: &RepositoryName,
+    key: &str,
+    precondition: &Precondition,
+) -> Result<(), Error> {
+    let result =
+        async { engine.delete(&engine.target(repository, &Place::Key(key.to_owned())).await?, precondition).await };
+    match result.await {
+        // No object has such a key, so there is nothing to do.
+        Err(Error::BranchNotFound(_) | Error::Invalid(_)) if matches!(precondition, Precondition::None) => Ok(()),
+        other => other,
+    }
+}
+
+pub async fn delete(engine: &Engine, request: S3Request<DeleteObjectInput>) -> S3Result<DeleteObjectOutput> {
+    let precondition = conditions::for_write(&request.headers).map_err(invalid)?;
+    delete_key(engine, &repository(&request.input.bucket)?, &request.input.key, &precondition)
+        .await
+        .map_err(from_engine)?;
+    Ok(DeleteObjectOutput::default())
+}
+
+pub async fn delete_many(engine: &Engine, input: DeleteObjectsInput) -> S3Result<DeleteObjectsOutput> {
+    let (repository, objects) = (&repository(&input.bucket)?, input.delete.objects);
+    if !(1..=KEYS_IN_ONE_DELETE).contains(&objects.len()) {
+        return Err(s3_error!(MalformedXML, "a request must list 1 to {KEYS_IN_ONE_DELETE} keys"));
+    }
+    if objects
+        .iter()
+        .any(|object| object.version_id.is_some() || object.size.is_some() || object.last_modified_time.is_some())
+    {
+        return Err(s3_error!(NotImplemented, "Varve does not implement deletes by version, size or time"));
+    }
+    let deletes = stream::iter(objects).map(|ObjectIdentifier { key, e_tag, .. }| async move {
+        let precondition = e_tag.map_or(Precondition::None, |etag| Precondition::Etag(etag.into_value()));
+        match delete_key(engine, repository, &key, &precondition).await {
+            // These are not about the key, and clients retry only a whole request.
+            Err(error @ (Error::RepositoryNotFound | Error::Unavailable(_) | Error::Overloaded)) => {
+                Err(from_engine(error))
+            }
+            result => Ok((key, result.map_err(from_engine))),
+        }
+    });
+    let (mut deleted, mut errors) = (Vec::new(), Vec::new());
+    for (key, result) in deletes.buffered(DELETES_AT_ONCE).try_collect::<Vec<_>>().await? {
+        match result {
+            Ok(()) if input.delete.quiet == Some(true) => {}
+            Ok(()) => deleted.push(DeletedObject { key: Some(key), ..Default::default() }),
+            Err(error) => errors.push(s3s::dto::Error {
+                code: Some(error.code().as_str().to_owned()),
+                key: Some(key),
+                message: error.message().map(str::to_owned),
+                version_id: None,
+            }),
+        }
+    }
+    Ok(DeleteObjectsOutput { deleted: Some(deleted), errors: Some(errors), ..Default::default() })
+}
