@@ -1,0 +1,70 @@
+//! Settings, as far as they can be tested without a server. The rest is in `compat-tests`.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+/// Returns what the command printed, on either stream.
+fn varve(args: &[&str], config: &str) -> String {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("varve.toml"), config).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_varve"));
+    let output =
+        command.args(args).env_clear().env("VARVE_CONFIG", "varve.toml").current_dir(&directory).output().unwrap();
+    assert_eq!(std::fs::read_dir(&directory).unwrap().count(), 1, "a refused command must create nothing");
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+fn words_after<'a>(text: &'a str, mark: &str) -> BTreeSet<&'a str> {
+    let is_end = |c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c);
+    text.split(mark).skip(1).filter_map(|rest| rest.split(is_end).next()).collect()
+}
+
+#[test]
+fn every_flag_has_its_variable_and_is_in_the_manual() {
+    let commands = [&["serve"][..], &["node"], &["gateway"], &["cluster", "status"]];
+    let help = commands.map(|command| varve(&[command, &["--help"]].concat(), "")).concat();
+    let flags = words_after(&help, "\n      --");
+    let variables: BTreeSet<_> = flags.iter().map(|flag| flag.replace('-', "_").to_uppercase()).collect();
+    assert_eq!(variables, words_after(&help, "[env: VARVE_").into_iter().map(String::from).collect());
+    assert_eq!(flags, words_after(include_str!("../../docs/running.md"), "\n| `--"));
+}
+
+#[test]
+fn a_file_can_give_required_flags_and_lists_however_it_was_saved() {
+    let plain =
+        "cluster_secret = \"hidden\"\nnodes = [\"127.0.0.1:1\", \"127.0.0.1:2\"]\ndata-dir = \"for another command\"\n";
+    for config in [plain.to_owned(), format!("\u{FEFF}{}", plain.replace('\n', "\r\n"))] {
+        let said = varve(&["cluster", "status"], &config);
+        assert!(
+            said.starts_with("error: no node answered") && said.contains(":1: ") && said.contains(":2: "),
+            "{said}"
+        );
+        assert!(!varve(&["cluster", "status", "--help"], &config).contains("hidden"));
+    }
+}
+
+#[test]
+fn bad_settings_are_named() {
+    let first_line =
+        |args: &str, config: &str| varve(&Vec::from_iter(args.split(' ')), config).lines().next().unwrap().to_owned();
+    let said = [
+        first_line("serve", "\nencryption-secret = hidden"),
+        first_line("serve", "[serve]\nlisten = \"127.0.0.1:1\"").split(';').next().unwrap().to_owned(),
+        first_line("serve", "data-dir = \"a\"\ndata_dir = \"b\""),
+        first_line("serve", "listen = 8000"),
+        first_line("serve", "request-timeout = 15"),
+        first_line("serve --blockstore /tmp/lake", ""),
+        first_line("serve --admin-access-key-id only", ""),
+        first_line("node --data-dir d --listen 127.0.0.1:1 --peers 127.0.0.1:1", ""),
+    ];
+    insta::assert_snapshot!(said.join("\n"), @r#"
+    error: in the config file "varve.toml": line 2 is not valid TOML: string values must be quoted, expected literal string
+    error: in the config file "varve.toml": unknown key "serve"
+    error: in the config file "varve.toml": "data_dir" is given twice, with '-' and with '_'
+    error: invalid value '8000' for '--listen <HOST:PORT>': invalid address "8000": it must be HOST:PORT
+    error: invalid value '15' for '--request-timeout <DURATION>': it must be a duration from 100ms to 10m, such as 15s
+    error: cannot open the blockstore: invalid location "/tmp/lake": it must be file:///directory or s3://bucket/prefix
+    error: VARVE_ADMIN_ACCESS_KEY_ID and VARVE_ADMIN_SECRET_ACCESS_KEY must be set together
+    error: the cluster secret is missing: set VARVE_CLUSTER_SECRET to the same random text for every node and gateway
+    "#);
+}

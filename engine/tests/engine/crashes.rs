@@ -1,0 +1,84 @@
+//! A gateway dies at each step of a longer operation, and another carries on.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use futures::{StreamExt, stream};
+use varve_engine::{Content, Error, Place};
+use varve_proto::command::Kind;
+
+use crate::lake::{Gateway, Lake, eventually, everything};
+
+/// Runs `operation` on a gateway until that would send the command.
+async fn die_before(lake: &Lake, command: fn(&Kind) -> bool, operation: impl AsyncFnOnce(&Gateway)) {
+    let doomed = lake.gateway().await;
+    *doomed.link.dies_before.lock() = command;
+    tokio::select! {
+        () = operation(&doomed) => panic!("the operation ended without that command"),
+        () = eventually("it died", async || doomed.link.dead.load(SeqCst)) => {}
+    }
+}
+
+async fn assert_absent_and_then_free(survivor: &Gateway) {
+    assert!(matches!(survivor.engine.repository(&survivor.repository).await, Err(Error::RepositoryNotFound)));
+    assert!(survivor.engine.repositories(&everything(), "").await.unwrap().items.is_empty());
+    eventually("the name and the namespace were free", async || survivor.create().await.is_ok()).await;
+    assert!(survivor.files("main").await.is_empty());
+    assert_eq!(survivor.log("main").await.len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn during_the_creation_of_a_repository() {
+    let lake = Lake::start().await;
+    die_before(&lake, |kind| matches!(kind, Kind::ActivateRepository(_)), async |doomed| drop(doomed.create().await))
+        .await;
+    assert_absent_and_then_free(&lake.gateway().await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn during_the_deletion_of_a_repository() {
+    let lake = Lake::start().await;
+    let survivor @ Gateway { engine, repository, .. } = &lake.gateway().await;
+    survivor.create().await.unwrap();
+    survivor.put("main/committed", 1).await;
+    survivor.commit("main").await.unwrap();
+    survivor.put("main/staged", 1).await;
+    let target = engine.target(repository, &Place::Key("main/large".into())).await.unwrap();
+    let id = engine.open_upload(&target, Default::default(), "").await.unwrap();
+    let upload = engine.upload(repository, "main/large", &id).await.unwrap();
+    let content = Content { body: stream::iter([Ok("part".into())]).boxed(), length: Some(4), md5: None };
+    engine.record_part(&upload, engine.store_part(&upload, 1, content).await.unwrap()).await.unwrap();
+
+    let delete = async |doomed: &Gateway| drop(doomed.engine.delete_repository(repository).await);
+    die_before(&lake, |kind| matches!(kind, Kind::AbortUpload(_)), delete).await;
+    assert_absent_and_then_free(survivor).await;
+    assert_eq!(std::fs::read_dir(lake.directory.path().join("store/lake/_varve/uploads")).unwrap().count(), 0);
+    let late = engine.delete(&target, &Default::default()).await;
+    assert!(
+        matches!(late, Err(Error::RepositoryNotFound)),
+        "a write begun in the old repository must not reach the new one"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_creation_that_fails_frees_the_name_at_once() {
+    let lake = Lake::start().await;
+    let (gateway, obstacle) = (lake.gateway().await, lake.directory.path().join("store/lake"));
+    std::fs::write(&obstacle, "a file where the namespace would be").unwrap();
+    assert!(matches!(gateway.create().await, Err(Error::Invalid(_))));
+    std::fs::remove_file(obstacle).unwrap();
+    gateway.create().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn between_seal_and_land_with_the_turn_held() {
+    let lake = Lake::start().await;
+    let survivor = lake.gateway().await;
+    survivor.create().await.unwrap();
+    survivor.put("main/a", 1).await;
+    die_before(&lake, |kind| matches!(kind, Kind::Land(_)), async |doomed| drop(doomed.commit("main").await)).await;
+    survivor.put("main/b", 2).await;
+    let expected = [("a".to_owned(), 1), ("b".to_owned(), 2)].into();
+    assert_eq!((survivor.files("main").await, survivor.log("main").await.len()), (expected, 1));
+    survivor.commit("main").await.unwrap();
+    assert_eq!(survivor.files("main@").await, survivor.files("main").await);
+}

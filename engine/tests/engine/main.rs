@@ -1,0 +1,9 @@
+//! The engine over a real node, RocksDB and directory.
+
+mod concurrency;
+mod crashes;
+mod histories;
+mod lake;
+mod link;
+mod model;
+mod scale;

@@ -1,0 +1,137 @@
+//! Nodes in this process, talking gRPC on loopback. Crashes of real processes are in `compat-tests`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::TempDir;
+use tokio::net::TcpListener;
+use tonic::{Code, Request, Status};
+use varve_node::{ClusterOptions, DataDir, Error, Node};
+use varve_proto::admin_client::AdminClient;
+use varve_proto::metadata_client::MetadataClient;
+use varve_proto::peer_client::PeerClient;
+use varve_proto::rpc::{self, Address, ClusterSecret};
+use varve_proto::{self as pb, Empty};
+
+fn secret() -> ClusterSecret {
+    ClusterSecret::new("secret")
+}
+
+struct Member {
+    node: Node,
+    address: Address,
+    data: Arc<DataDir>,
+    directory: TempDir,
+}
+
+async fn cluster() -> Vec<Member> {
+    let mut listeners = Vec::new();
+    for _ in 0..3 {
+        listeners.push(TcpListener::bind("127.0.0.1:0").await.unwrap());
+    }
+    let peers: Vec<Address> =
+        listeners.iter().map(|listener| listener.local_addr().unwrap().to_string().parse().unwrap()).collect();
+    let mut members = Vec::new();
+    for (listener, address) in listeners.into_iter().zip(peers.clone()) {
+        let directory = tempfile::tempdir().unwrap();
+        let data = Arc::new(DataDir::open(directory.path()).unwrap());
+        // With no address of their own, as when they listen on 0.0.0.0.
+        let options = ClusterOptions { advertise: None, peers: peers.clone(), secret: secret() };
+        let node = Node::start_in_cluster(data.clone(), listener, options, 100).await.unwrap();
+        members.push(Member { node, address, data, directory });
+    }
+    members
+}
+
+async fn status(member: &Member) -> pb::ClusterStatus {
+    AdminClient::new(secret().connect(&member.address)).status(Empty {}).await.unwrap().into_inner()
+}
+
+async fn read(member: &Member) -> Result<pb::Answers, Status> {
+    let queries = vec![pb::Query { kind: Some(pb::query::Kind::Installation(Empty {})) }];
+    Ok(MetadataClient::new(secret().connect(&member.address)).read(pb::Queries { queries }).await?.into_inner())
+}
+
+/// Waits until one member serves reads, and every other names it. That one is moved to the front.
+async fn settle(members: &mut [Member]) {
+    for _ in 0..600 {
+        let mut seen = Vec::new();
+        for member in members.iter() {
+            seen.push(
+                read(member).await.map_or_else(|status| rpc::leader_hint(&status), |_| Some(member.address.clone())),
+            );
+        }
+        if let Some(leader) =
+            members.iter().position(|member| seen.iter().all(|named| named.as_ref() == Some(&member.address)))
+        {
+            return members.swap(0, leader);
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    panic!("the members never agreed on a leader");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn calls_need_the_secret_and_the_right_addressee() {
+    let mut members = cluster().await;
+    settle(&mut members).await;
+    let leader = &members[0];
+    let stranger = || ClusterSecret::new("guess").connect(&leader.address);
+    assert_eq!(
+        MetadataClient::new(stranger()).write(pb::Batch::default()).await.unwrap_err().code(),
+        Code::Unauthenticated
+    );
+    assert_eq!(AdminClient::new(stranger()).status(Empty {}).await.unwrap_err().code(), Code::Unauthenticated);
+    assert_eq!(PeerClient::new(stranger()).identify(Empty {}).await.unwrap_err().code(), Code::Unauthenticated);
+
+    let (cluster_id, node_id) = (leader.data.cluster_id().unwrap(), leader.data.node_id());
+    for (cluster, node) in [("another", node_id), (cluster_id, node_id + 1)] {
+        let vote = Some(pb::Vote { term: 1000, leader: 1, committed: true });
+        let mut request = Request::new(pb::AppendRequest { vote, ..Default::default() });
+        request.metadata_mut().insert("varve-cluster", cluster.parse().unwrap());
+        request.metadata_mut().insert("varve-node", node.into());
+        let refused = PeerClient::new(secret().connect(&leader.address)).heartbeat(request).await.unwrap_err();
+        assert_eq!(refused.code(), Code::FailedPrecondition);
+    }
+    assert!(status(leader).await.term < 1000);
+
+    let unknown = pb::Batch { session: 1, sequence: 1, commands: vec![pb::Command::default()] };
+    assert_eq!(leader.node.metadata().write(Request::new(unknown)).await.unwrap_err().code(), Code::InvalidArgument);
+    settle(&mut members).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_leader_that_has_lost_its_quorum_serves_no_read() {
+    let mut members = cluster().await;
+    settle(&mut members).await;
+    for follower in members.split_off(1) {
+        follower.node.stop().await;
+    }
+    assert_eq!(read(&members[0]).await.unwrap_err().code(), Code::Unavailable);
+    let write = members[0].node.metadata().write(Request::new(pb::Batch::default())).await;
+    assert_eq!(write.unwrap_err().code(), Code::Unavailable);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_others_go_on_when_a_member_stops_and_it_cannot_run_alone() {
+    let mut members = cluster().await;
+    settle(&mut members).await;
+    let Member { node, directory, .. } = members.remove(0);
+    node.stop().await;
+    settle(&mut members).await;
+    assert_eq!(status(&members[0]).await.members.len(), 3);
+
+    // A copy, because this process may still hold the databases.
+    let copy = tempfile::tempdir().unwrap();
+    assert!(
+        std::process::Command::new("cp")
+            .arg("-R")
+            .arg(directory.path().join("."))
+            .arg(copy.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    let alone = Node::start_alone(Arc::new(DataDir::open(copy.path()).unwrap()), 100).await;
+    assert!(matches!(alone, Err(Error::NotAlone(3))));
+}

@@ -1,0 +1,156 @@
+//! Drives a state machine, and writes down what it says.
+
+use std::fmt::Write;
+
+use tempfile::TempDir;
+use varve_model::KeyRange;
+use varve_proto::command::Kind as C;
+use varve_proto::{self as pb, answer, outcome, query};
+use varve_raft_store::{DataDir, State};
+
+pub struct Script {
+    pub state: State,
+    pub directory: TempDir,
+    pub time_ms: u64,
+    pub session: u64,
+    pub sequence: u64,
+    pub transcript: String,
+    index: u64,
+}
+
+pub fn entry(id: pb::LogId, time_ms: u64, batch: pb::Batch) -> pb::LogEntry {
+    pb::LogEntry {
+        id: Some(id),
+        payload: Some(pb::log_entry::Payload::Proposal(pb::Proposal { time_ms, batch: Some(batch) })),
+    }
+}
+
+pub fn command(kind: C) -> pb::Command {
+    pb::Command { kind: Some(kind) }
+}
+
+pub fn object(etag: &str) -> Option<pb::Entry> {
+    (!etag.is_empty()).then(|| pb::Entry { etag: etag.into(), ..Default::default() })
+}
+
+/// An empty ETag is a delete.
+pub fn stage(repository: u64, branch: &str, path: &str, etag: &str) -> pb::Stage {
+    let changes = vec![pb::Change { path: path.into(), entry: object(etag) }];
+    pb::Stage { repository, branch: branch.into(), changes, ..Default::default() }
+}
+
+pub fn put(repository: u64, branch: &str, path: &str, etag: &str) -> pb::Command {
+    command(C::Stage(stage(repository, branch, path, etag)))
+}
+
+/// Commit `n` has the id `[n]`, the tree `[n]`, and the one before it for a parent.
+pub fn commit(n: u8) -> pb::Commit {
+    let parents = if n > 1 { vec![vec![n - 1]] } else { Vec::new() };
+    pb::Commit { id: vec![n], tree: vec![n], generation: n.into(), parents, ..Default::default() }
+}
+
+impl Script {
+    pub fn new() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let (_, state) = DataDir::open(directory.path()).unwrap().stores().unwrap();
+        let mut script =
+            Self { state, directory, time_ms: 1000, session: 0, sequence: 0, transcript: String::new(), index: 0 };
+        script.session = script.apply(pb::Batch::default()).session;
+        script
+    }
+
+    /// With the active repository `lake`, whose id is returned.
+    pub fn with_repository() -> (Self, u64) {
+        let mut script = Self::new();
+        let id = script.begin("lake", "lake").unwrap();
+        script.run("", C::ActivateRepository(pb::ActivateRepository { repository: id, first_commit: Some(commit(1)) }));
+        script.transcript.clear();
+        (script, id)
+    }
+
+    pub fn apply(&mut self, batch: pb::Batch) -> pb::BatchResult {
+        self.index += 1;
+        let id = pb::LogId { term: 1, leader: 1, index: self.index };
+        self.state.apply(vec![entry(id, self.time_ms, batch)]).unwrap().remove(0)
+    }
+
+    pub fn run(&mut self, what: &str, kind: C) -> outcome::Kind {
+        self.sequence += 1;
+        let batch = pb::Batch { session: self.session, sequence: self.sequence, commands: vec![command(kind)] };
+        let outcome = self.apply(batch).outcomes.remove(0).kind.unwrap();
+        let said = if let outcome::Kind::Refused(refusal) = &outcome { refused(refusal) } else { "ok".to_owned() };
+        writeln!(self.transcript, "{what}: {said}").unwrap();
+        outcome
+    }
+
+    pub fn begin(&mut self, name: &str, namespace: &str) -> Option<u64> {
+        let [name, namespace, namespace_url, default_branch] = [name, namespace, namespace, "main"].map(String::from);
+        let what = format!("begin {name} in {namespace}");
+        let repository = Some(pb::Repository { name, namespace, namespace_url, default_branch, ..Default::default() });
+        match self.run(&what, C::BeginRepository(pb::BeginRepository { repository })) {
+            outcome::Kind::Repository(repository) => Some(repository.id),
+            _ => None,
+        }
+    }
+
+    pub fn put(&mut self, repository: u64, path: &str, etag: &str) {
+        let what = if etag.is_empty() { format!("delete {path}") } else { format!("put {path}={etag}") };
+        self.run(&what, C::Stage(stage(repository, "main", path, etag)));
+    }
+
+    pub fn seal(&mut self, repository: u64) -> pb::Branch {
+        match self.run("seal", C::Seal(pb::Seal { repository, branch: "main".into() })) {
+            outcome::Kind::Branch(branch) => branch,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    pub fn ask(&self, kind: query::Kind) -> answer::Kind {
+        self.state.answer(vec![pb::Query { kind: Some(kind) }], self.time_ms).unwrap().remove(0).kind.unwrap()
+    }
+
+    /// Writes down what a reader of `main` sees.
+    pub fn show(&mut self) {
+        let resolve = pb::Resolve {
+            repository: "lake".into(),
+            candidates: vec![pb::resolve::Candidate { name: "main".into(), path_offset: 0 }],
+            staged: Some(pb::resolve::Staged::Range(KeyRange::all().into())),
+            limit: 100,
+            ..Default::default()
+        };
+        self.note(query::Kind::Resolve(resolve));
+    }
+
+    pub fn note(&mut self, kind: query::Kind) {
+        let changes = |staged: pb::Staged| -> Vec<_> {
+            let show =
+                |change: pb::Change| format!("{}={}", change.path, change.entry.map_or("-".into(), |entry| entry.etag));
+            staged.changes.into_iter().map(show).collect()
+        };
+        let said = match self.ask(kind) {
+            answer::Kind::Refused(refusal) => refused(&refusal),
+            answer::Kind::Staged(staged) => format!("sealed {:?}", changes(staged)),
+            answer::Kind::Jobs(jobs) => {
+                format!("due {:?}", jobs.tasks.into_iter().flat_map(|task| task.kind).collect::<Vec<_>>())
+            }
+            answer::Kind::Resolved(pb::Resolved {
+                target: Some(pb::resolved::Target::Branch(branch)), staged, ..
+            }) => {
+                let (sealed, staged) = (branch.sealed.len(), changes(staged.unwrap_or_default()));
+                format!(
+                    "{} head {:?}, base {:?}, {sealed} sealed, staged {staged:?}",
+                    branch.name, branch.head, branch.base
+                )
+            }
+            answer::Kind::Resolved(pb::Resolved { target: Some(pb::resolved::Target::Commit(commit)), .. }) => {
+                format!("commit {:?}", commit.id)
+            }
+            other => panic!("{other:?}"),
+        };
+        writeln!(self.transcript, "  -> {said}").unwrap();
+    }
+}
+
+fn refused(refusal: &pb::Refusal) -> String {
+    format!("{:?} {}", refusal.reason(), refusal.subject).trim_end().to_owned()
+}
