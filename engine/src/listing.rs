@@ -42,6 +42,12 @@ struct Branches<'a> {
     current: Option<Objects<'a>>,
 }
 
+impl Branches<'_> {
+    fn drop_passed_folders(&mut self) {
+        self.folders.retain(|folder| KeyRange::past_prefix(folder) > self.range.start);
+    }
+}
+
 impl Walk for Branches<'_> {
     type Value = Entry;
 
@@ -70,6 +76,7 @@ impl Walk for Branches<'_> {
                 self.folders =
                     page.refs.into_iter().filter(|branch| !branch.hidden).map(|branch| branch.name + "/").collect();
                 self.more_folders = page.resume;
+                self.drop_passed_folders();
             } else {
                 return Ok(None);
             }
@@ -78,7 +85,7 @@ impl Walk for Branches<'_> {
 
     fn seek(&mut self, key: &[u8]) {
         self.range.advance(key);
-        self.folders.retain(|folder| KeyRange::past_prefix(folder).as_slice() > key);
+        self.drop_passed_folders();
         if let Some(objects) = &mut self.current {
             objects.seek(key);
         }

@@ -57,6 +57,12 @@ fn find(view: &View<'_>, repository: u64, query: &Resolve) -> Result<(usize, Tar
 }
 
 fn by_prefix(view: &View<'_>, repository: u64, prefix: &str) -> Result<Commit> {
+    // A directory of refs wins over an id prefix too, or `db/` would one day list some commit.
+    for names in [keys::branches(repository), keys::tags(repository)] {
+        if view.scan(names.starting_with(&format!("{prefix}/"))).next().transpose()?.is_some() {
+            return Err(refusal(Reason::RefNotFound, prefix));
+        }
+    }
     let commits = keys::commits(repository);
     let page = view.page(&commits, commits.starting_with(&prefix.to_ascii_lowercase()), 1)?;
     if page.resume.is_some() {
