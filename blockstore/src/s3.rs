@@ -14,7 +14,7 @@ use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::multipart::MultipartStore;
 use object_store::signer::{SignedUrlOptions, Signer};
 use object_store::{BackoffConfig, ClientOptions, ObjectStoreExt, RetryConfig};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use crate::parts::{MultipartUpload, Parts, StoredPart};
 use crate::store::Backend;
@@ -25,6 +25,8 @@ const CHUNK_BYTES: usize = 8 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A limit on silence. One on the whole call would break long transfers.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
+/// For a part that neither moves nor is answered. Longer than a client may be silent, so that it gets the blame.
+const STALL_TIMEOUT: Duration = Duration::from_secs(90);
 const RETRY_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRIES: usize = 4;
 /// Only the start of a request has to fall within this.
@@ -137,16 +139,23 @@ impl Parts for S3Parts {
             report.take().map(|report| report.send(error));
             io::Error::other("the upload was abandoned")
         });
+        let moved = Arc::new(Notify::new());
+        let moving = moved.clone();
+        let body = reqwest::Body::wrap_stream(body.inspect(move |_| moving.notify_one()));
         let request = self.request(Method::PUT, namespace, upload, Some(number)).await?;
-        let response = request.header(CONTENT_LENGTH, size).body(reqwest::Body::wrap_stream(body)).send().await;
-        if let Ok(error) = body_error.try_recv() {
-            return Err(Error::Body(error));
-        }
-        let response = response.map_err(failed)?;
-        match response.headers().get(ETAG).and_then(|etag| etag.to_str().ok()) {
-            Some(etag) if response.status().is_success() => Ok(etag.to_owned()),
-            _ => Err(rejection(response.status(), &response.text().await.map_err(failed)?)),
-        }
+        let send = async {
+            let response = request.header(CONTENT_LENGTH, size).body(body).send().await.map_err(failed)?;
+            match response.headers().get(ETAG).and_then(|etag| etag.to_str().ok()) {
+                Some(etag) if response.status().is_success() => Ok(etag.to_owned()),
+                _ => Err(rejection(response.status(), &response.text().await.map_err(failed)?)),
+            }
+        };
+        let stalled = async { while tokio::time::timeout(STALL_TIMEOUT, moved.notified()).await.is_ok() {} };
+        let result = tokio::select! {
+            result = send => result,
+            () = stalled => Err(Error::Unavailable(format!("it has not answered for {STALL_TIMEOUT:?}"))),
+        };
+        body_error.try_recv().map_or(result, |error| Err(Error::Body(error)))
     }
 
     async fn complete(&self, namespace: &Namespace, upload: &MultipartUpload, parts: &[StoredPart]) -> Result<String> {

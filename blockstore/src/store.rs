@@ -22,7 +22,7 @@ pub struct Options {
 pub(crate) struct Backend {
     pub objects: Arc<dyn ObjectStore>,
     pub parts: Box<dyn Parts>,
-    /// How much of a stream is written at a time.
+    /// How much of a stream is written at a time: a whole number of MiB.
     pub chunk_bytes: usize,
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
-use futures::{StreamExt, TryStreamExt};
+use bytes::Bytes;
+use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload, PutPayloadMut};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -12,15 +12,27 @@ use tokio::task::JoinSet;
 
 use crate::{Body, Error, Result};
 
-/// For all of a process's uploads together.
-const BUDGET_BYTES: usize = 256 << 20;
+/// For all of a process's uploads together, taken a block at a time as their bytes arrive.
+const SHARED_BYTES: usize = 192 << 20;
+/// When that is gone, an upload waits here for all that its chunk still needs. Otherwise uploads with half a
+/// chunk each could wait for each other for ever.
+const RESERVE_BYTES: usize = 64 << 20;
 const BUDGET_WAIT: Duration = Duration::from_secs(20);
 const CHUNKS_IN_FLIGHT: usize = 3;
 /// Small blocks are reused by the allocator, where whole chunks would each be mapped afresh or hoarded.
 const BLOCK_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
-pub struct Buffers(Arc<Semaphore>);
+pub struct Buffers {
+    shared: Arc<Semaphore>,
+    reserve: Arc<Semaphore>,
+}
+
+/// What one chunk holds of the budget. Its first block is free, so a small upload never waits.
+struct Room {
+    bytes: usize,
+    permits: Vec<OwnedSemaphorePermit>,
+}
 
 /// Cuts a body into chunks of one size.
 pub struct Chunks {
@@ -30,44 +42,55 @@ pub struct Chunks {
     pending: Bytes,
     ended: bool,
     chunk_bytes: usize,
-    expected_bytes: Option<u64>,
+    block_bytes: usize,
 }
 
 impl Buffers {
     pub fn new() -> Self {
-        Self(Arc::new(Semaphore::new(BUDGET_BYTES)))
+        Self { shared: Arc::new(Semaphore::new(SHARED_BYTES)), reserve: Arc::new(Semaphore::new(RESERVE_BYTES)) }
     }
 
     pub fn chunks(&self, body: Body, chunk_bytes: usize, expected_bytes: Option<u64>) -> Chunks {
-        let body = body.fuse().boxed();
-        Chunks { buffers: self.clone(), body, pending: Bytes::new(), ended: false, chunk_bytes, expected_bytes }
+        let block_bytes = expected_bytes.map_or(BLOCK_BYTES, |bytes| bytes.clamp(1, BLOCK_BYTES as u64) as usize);
+        Chunks { buffers: self.clone(), body, pending: Bytes::new(), ended: false, chunk_bytes, block_bytes }
+    }
+
+    async fn grow(&self, room: &mut Room, chunk_bytes: usize) -> Result<()> {
+        let permit = match self.shared.clone().try_acquire_many_owned(BLOCK_BYTES as u32) {
+            Ok(permit) => permit,
+            Err(_) => {
+                let rest = self.reserve.clone().acquire_many_owned((chunk_bytes - room.bytes) as u32);
+                tokio::time::timeout(BUDGET_WAIT, rest).await.ok().and_then(|rest| rest.ok()).ok_or(Error::Busy)?
+            }
+        };
+        room.bytes += permit.num_permits();
+        room.permits.push(permit);
+        Ok(())
     }
 }
 
 impl Chunks {
     /// Afterwards, `ended` says whether this was the last, and the body has then been read without error.
-    async fn next(&mut self) -> Result<(PutPayload, OwnedSemaphorePermit)> {
-        // A whole chunk's room is taken at once, so two uploads can never each wait for the other's.
-        let room = self.expected_bytes.map_or(self.chunk_bytes, |bytes| bytes.min(self.chunk_bytes as u64) as usize);
-        let permit = tokio::time::timeout(BUDGET_WAIT, self.buffers.0.clone().acquire_many_owned(room as u32)).await;
-        let permit = permit.ok().and_then(std::result::Result::ok).ok_or(Error::Busy)?;
-        let mut chunk = PutPayloadMut::new().with_block_size(room.clamp(1, BLOCK_BYTES));
+    async fn next(&mut self) -> Result<(PutPayload, Room)> {
+        let mut room = Room { bytes: BLOCK_BYTES, permits: Vec::new() };
+        let mut chunk = PutPayloadMut::new().with_block_size(self.block_bytes);
         loop {
-            let take = self.pending.len().min(self.chunk_bytes - chunk.content_length());
-            self.pending[..take].chunks(BLOCK_BYTES).for_each(|block| chunk.extend_from_slice(block));
-            self.pending.advance(take);
-            if !self.pending.is_empty() {
-                break;
-            }
-            match self.body.try_next().await.map_err(Error::Body)? {
-                Some(bytes) => self.pending = bytes,
-                None => {
+            if self.pending.is_empty() {
+                let Some(bytes) = self.body.try_next().await.map_err(Error::Body)? else {
                     self.ended = true;
                     break;
-                }
+                };
+                self.pending = bytes;
+            } else if chunk.content_length() == self.chunk_bytes {
+                break;
+            } else if chunk.content_length() == room.bytes {
+                self.buffers.grow(&mut room, self.chunk_bytes).await?;
+            } else {
+                let take = self.pending.len().min(BLOCK_BYTES - chunk.content_length() % BLOCK_BYTES);
+                chunk.extend_from_slice(&self.pending.split_to(take));
             }
         }
-        Ok((chunk.freeze(), permit))
+        Ok((chunk.freeze(), room))
     }
 }
 
@@ -80,9 +103,9 @@ pub async fn store(objects: &dyn ObjectStore, path: &Path, mut chunks: Chunks) -
     let mut upload = AbortOnDrop(Some(objects.put_multipart(path).await?));
     let mut in_flight = JoinSet::new();
     let mut next = Some(first);
-    while let Some((chunk, permit)) = next.take() {
+    while let Some((chunk, room)) = next.take() {
         let part = upload.get().put_part(chunk);
-        in_flight.spawn(async move { (part.await, permit).0 });
+        in_flight.spawn(async move { (part.await, room).0 });
         let keep = if chunks.ended { 0 } else { CHUNKS_IN_FLIGHT - 1 };
         while in_flight.len() > keep
             && let Some(stored) = in_flight.join_next().await
@@ -112,5 +135,52 @@ impl Drop for AbortOnDrop {
         if let (Some(mut upload), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
             runtime.spawn(async move { upload.abort().await });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use futures::{FutureExt, StreamExt, stream};
+
+    use super::*;
+
+    const CHUNK: usize = 16 * BLOCK_BYTES;
+
+    fn body(bytes: usize) -> Body {
+        let pieces = stream::iter(vec![Bytes::from(vec![7; 1000]); bytes / 1000]);
+        pieces.then(async |piece| (tokio::task::yield_now().await, Ok(piece)).1).boxed()
+    }
+
+    fn small_budget() -> Buffers {
+        Buffers { shared: Arc::new(Semaphore::new(2 * CHUNK)), reserve: Arc::new(Semaphore::new(CHUNK)) }
+    }
+
+    #[tokio::test]
+    async fn uploads_that_have_sent_little_hold_up_no_other() {
+        let buffers = small_budget();
+        let stalled = || stream::iter([Ok(Bytes::from("x"))]).chain(stream::pending()).boxed();
+        let mut uploads: Vec<_> = (0..100).map(|_| buffers.chunks(stalled(), CHUNK, None)).collect();
+        let mut waiting = Box::pin(futures::future::select_all(uploads.iter_mut().map(|chunks| chunks.next().boxed())));
+        assert!((&mut waiting).now_or_never().is_none());
+        let (chunk, _) = buffers.chunks(body(2 * CHUNK), CHUNK, None).next().await.unwrap();
+        assert_eq!(chunk.content_length(), CHUNK);
+    }
+
+    #[tokio::test]
+    async fn more_uploads_than_the_budget_holds_all_finish_within_it() {
+        let buffers = small_budget();
+        let uploads = (0..20).map(async |_| {
+            let (mut chunks, mut bytes) = (buffers.chunks(body(2_500_000), CHUNK, None), 0);
+            while !chunks.ended {
+                let (chunk, room) = chunks.next().await.unwrap();
+                let held: usize = room.permits.iter().map(OwnedSemaphorePermit::num_permits).sum();
+                assert!(chunk.content_length() <= BLOCK_BYTES + held);
+                bytes += chunk.content_length();
+            }
+            bytes
+        });
+        assert_eq!(join_all(uploads).await, [2_500_000; 20]);
+        assert_eq!((buffers.shared.available_permits(), buffers.reserve.available_permits()), (2 * CHUNK, CHUNK));
     }
 }

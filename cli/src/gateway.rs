@@ -83,7 +83,8 @@ impl Api {
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         let gateway = Gateway::new(self.engine.clone(), self.auth.clone());
-        let serving = tokio::spawn(gateway.clone().serve(listener, stop.clone().cancelled_owned()));
+        let serving =
+            tokio::spawn(gateway.clone().serve(listener, process::open_files(), stop.clone().cancelled_owned()));
         let start = async {
             self.engine.start().await?;
             let created = match admin {

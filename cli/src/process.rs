@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -21,10 +22,18 @@ pub fn run(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<
     let filter = EnvFilter::try_new(filter).context("VARVE_LOG is not a valid filter")?;
     let colour = std::io::stderr().is_terminal();
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colour).init();
+    // The usual soft limit of 1,024 is far below the hard one. Where it cannot be raised, `open_files` tells.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(command);
     runtime.shutdown_timeout(EXIT_TIMEOUT);
     result
+}
+
+/// How many files and sockets this process may have open.
+pub fn open_files() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 /// A token that SIGTERM or SIGINT cancels. A second signal ends the process at once.
