@@ -67,17 +67,19 @@ def test_no_ref_is_a_directory_of_another(repo):
     assert repo.state() == before
 
 
-def test_a_tag_stays_until_it_is_forced_or_deleted(repo):
+def test_a_tag_stays_until_it_is_deleted(repo):
     first = repo.commit("main", {"a": b"1"})
     assert repo.call("POST", "/tags", 201, json={"id": "v1.0", "ref": "main"}) == {"id": "v1.0", "commit_id": first}
     second = repo.commit("main", {"a": b"2"})
     repo.call("POST", "/tags", 409, json={"id": "v1.0", "ref": "main"})
     assert repo.read("v1.0", "a") == b"1"
 
-    repo.call("POST", "/tags", 201, json={"id": "v1.0", "ref": "main", "force": True})
-    assert repo.call("GET", "/tags/v1.0")["commit_id"] == second
+    # In lakeFS, force only overrides a read-only repository: lakectl's --force deletes the tag first.
+    repo.call("POST", "/tags", 409, json={"id": "v1.0", "ref": "main", "force": True})
     repo.call("DELETE", "/tags/v1.0", 204)
     repo.call("GET", "/tags/v1.0", 404)
+    repo.call("POST", "/tags", 201, json={"id": "v1.0", "ref": "main"})
+    assert repo.call("GET", "/tags/v1.0")["commit_id"] == second
 
 
 def test_tags_are_listed_in_pages(repo):

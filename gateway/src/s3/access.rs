@@ -9,6 +9,7 @@ use s3s::{S3Result, s3_error};
 use varve_auth::Auth;
 
 use super::error::{from_engine, invalid};
+use crate::headers::text;
 use crate::query::Query;
 
 /// Query keys that any request may have: its signature, and the name that SDKs give the operation.
@@ -70,8 +71,12 @@ fn query_keys(operation: &str) -> Option<&'static [&'static str]> {
     })
 }
 
-pub fn unknown_key<'a>(query: &'a Query, known: &[&str]) -> Option<&'a str> {
-    query.names().find(|name| !known.contains(name) && !ANY_OPERATION.contains(name))
+pub fn unknown_key<'a>(query: &'a Query, headers: &HeaderMap, known: &[&str]) -> Option<&'a str> {
+    // boto3 repeats the signed headers of a V2 presigned URL in its query.
+    let repeats_a_header = |name: &str| {
+        (name.starts_with("content-") || name.starts_with("x-amz-")) && text(headers, name) == query.get(name)
+    };
+    query.names().find(|name| !known.contains(name) && !ANY_OPERATION.contains(name) && !repeats_a_header(name))
 }
 
 /// The step that every operation passes, once s3s has checked its signature, if it has one.
@@ -106,7 +111,7 @@ impl S3Access for Implemented {
         let known =
             query_keys(operation).ok_or_else(|| s3_error!(NotImplemented, "Varve does not implement {operation}"))?;
         // s3s takes an unknown sub-resource for a plain PUT or DELETE of the object.
-        if let Some(name) = unknown_key(&Query::of(context.uri()).map_err(invalid)?, known) {
+        if let Some(name) = unknown_key(&Query::of(context.uri()).map_err(invalid)?, context.headers(), known) {
             return Err(s3_error!(NotImplemented, "Varve does not implement the query parameter {name:?}"));
         }
         Ok(())

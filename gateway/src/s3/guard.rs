@@ -11,6 +11,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, Method};
+use http_body::Body as _;
 use md5::{Digest, Md5};
 use parking_lot::Mutex;
 use s3s::{S3Error, S3Result, s3_error};
@@ -70,15 +71,16 @@ pub fn admit(request: Request) -> S3Result<(http::Request<s3s::Body>, BodyFault)
     let fault = BodyFault::default();
     let payload = text(&parts.headers, "x-amz-content-sha256").unwrap_or_default();
     let encoded = text(&parts.headers, "content-encoding").is_some_and(|encoding| encoding.contains("aws-chunked"));
-    let body = if parts.method == Method::POST && !payload.starts_with("STREAMING-") {
+    let streaming = payload.starts_with("STREAMING-");
+    let body = if parts.method == Method::POST && !streaming && !body.is_end_stream() {
         // On a completion, the checksum headers are those of the object.
         let read = read_document(body, parts.headers.clone(), query.get("uploadId").is_none());
         fault.watch(stream::once(read))
-    } else if payload.starts_with("STREAMING-") && signed_v4_header && parts.method == Method::PUT {
+    } else if streaming && signed_v4_header && parts.method == Method::PUT {
         fault.watch(chunked::bound(request_body::into_stream(body), payload.contains("UNSIGNED")).boxed())
-    } else if parts.method == Method::PUT && !encoded && !payload.starts_with("STREAMING-") {
+    } else if parts.method == Method::PUT && !encoded && !streaming {
         body
-    } else if encoded || payload.starts_with("STREAMING-") {
+    } else if encoded || streaming {
         return Err(s3_error!(
             InvalidRequest,
             "aws-chunked needs a PUT with a V4 Authorization header and a STREAMING- payload"
@@ -148,6 +150,10 @@ async fn read_document(body: Body, headers: HeaderMap, has_own_checksums: bool) 
     let md5 = headers::content_md5(&headers).map_err(|error| s3_error!(InvalidDigest, "{error}"))?;
     if md5.is_some_and(|expected| expected[..] != Md5::digest(&document)[..]) {
         return Err(from_engine(Error::BadDigest("Content-MD5")));
+    }
+    // s3s skips CDATA, so it would read the key `a<![CDATA[b]]>` as `a`.
+    if document.windows(2).any(|pair| pair == b"<!") {
+        return Err(s3_error!(MalformedXML, "the XML may hold no CDATA section, comment or DOCTYPE"));
     }
     if has_own_checksums {
         checksum::verify_document(&headers, &document)?;

@@ -39,6 +39,7 @@ impl Api {
         let mut builder = S3ServiceBuilder::new(service::Operations(engine.clone()));
         builder.set_auth(access::Keys(auth));
         builder.set_access(access::Implemented);
+        builder.set_validation(RepositoryNames);
         builder.set_route(read::Reads(engine));
         Self(builder.build())
     }
@@ -50,9 +51,27 @@ impl Api {
         };
         match (self.0.call(request).await, fault.take()) {
             (Ok(response), Some(fault)) if !response.status().is_success() => error_response(fault),
-            (Ok(response), _) => response.map(axum::body::Body::new),
+            (Ok(response), _) => response.map(escape_controls).map(axum::body::Body::new),
             (Err(error), _) => error_response(from_engine(varve_engine::Error::Internal(format!("{error:?}")))),
         }
+    }
+}
+
+/// s3s writes a key's control characters raw, and a parser would then read a carriage return as a line feed.
+/// Its XML documents are the only bodies that it has whole: an object's is a stream.
+fn escape_controls(body: s3s::Body) -> s3s::Body {
+    let is_control = |byte: &u8| *byte < b' ' && !b"\t\n".contains(byte);
+    let Some(document) = body.bytes().filter(|document| document.iter().any(is_control)) else { return body };
+    let escape = |byte: &u8| if is_control(byte) { format!("&#x{byte:X};").into_bytes() } else { vec![*byte] };
+    document.iter().flat_map(escape).collect::<Vec<_>>().into()
+}
+
+/// lakeFS allows a few names that Amazon does not, such as one that ends with a hyphen.
+struct RepositoryNames;
+
+impl s3s::validation::NameValidation for RepositoryNames {
+    fn validate_bucket_name(&self, name: &str) -> bool {
+        repository(name).is_ok()
     }
 }
 

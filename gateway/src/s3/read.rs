@@ -48,10 +48,10 @@ pub async fn tagging(engine: &Engine, input: GetObjectTaggingInput) -> S3Result<
 
 #[async_trait::async_trait]
 impl S3Route for Reads {
-    fn is_match(&self, method: &Method, uri: &Uri, _: &HeaderMap, _: &mut Extensions) -> bool {
+    fn is_match(&self, method: &Method, uri: &Uri, headers: &HeaderMap, _: &mut Extensions) -> bool {
         (method == Method::GET || method == Method::HEAD)
             && bucket_and_key(uri).is_some()
-            && Query::of(uri).is_ok_and(|query| access::unknown_key(&query, &OVERRIDES).is_none())
+            && Query::of(uri).is_ok_and(|query| access::unknown_key(&query, headers, &OVERRIDES).is_none())
     }
 
     async fn check_access(&self, request: &mut S3Request<Body>) -> S3Result<()> {
