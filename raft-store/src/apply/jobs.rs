@@ -50,11 +50,16 @@ pub fn claim(txn: &mut Transaction<'_>, command: ClaimJob) -> Result<Job> {
 pub fn finish(txn: &mut Transaction<'_>, command: FinishJob) -> Result<()> {
     let task = required(command.task, "task")?;
     take(txn, &task, |job| job.claim == command.claim)?;
-    // What was staged while the job ran could not schedule another.
-    if let Some(task::Kind::CompactBranch(name)) = &task.kind
-        && let Some(branch) = txn.get::<Branch>(&keys::branches(task.repository).key(name))?
-    {
-        staging::compact_if_needed(txn, task.repository, &branch)?;
+    match &task.kind {
+        // What was staged while the job ran could not schedule another.
+        Some(task::Kind::CompactBranch(name)) => {
+            let branch = txn.get::<Branch>(&keys::branches(task.repository).key(name))?;
+            branch.map_or(Ok(()), |branch| staging::compact_if_needed(txn, task.repository, &branch))
+        }
+        // The holder gave way to another gateway, which may die before it purges.
+        Some(task::Kind::RemoveRepository(_)) if txn.has(&keys::repository(task.repository))? => {
+            Ok(schedule(txn, task, JOB_LEASE_MS)?)
+        }
+        _ => Ok(()),
     }
-    Ok(())
 }

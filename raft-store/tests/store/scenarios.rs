@@ -278,6 +278,24 @@ fn a_repository_is_whole_or_absent() {
 }
 
 #[test]
+fn a_repository_keeps_its_job_until_it_is_purged() {
+    let mut s = Script::new();
+    let repository = s.begin("lake", "lake").unwrap();
+    let task = Some(Task::remove_repository(repository));
+    s.time_ms += JOB_LEASE_MS;
+    let claimed = s.run("claim", C::ClaimJob(pb::ClaimJob { task: task.clone(), renew: None }));
+    let outcome::Kind::Job(pb::Job { claim, .. }) = claimed else { panic!() };
+    s.run(
+        "its creator gives up",
+        C::DeleteRepository(pb::DeleteRepository { repository, from: State::Initial.into() }),
+    );
+    s.run("finish", C::FinishJob(pb::FinishJob { task, claim }));
+    s.time_ms += JOB_LEASE_MS;
+    s.note(Q::DueJobs(pb::Empty {}));
+    assert!(s.transcript.ends_with("finish: ok\n  -> due [RemoveRepository(Empty)]\n"), "{}", s.transcript);
+}
+
+#[test]
 fn a_job_has_one_holder_until_its_lease_ends_and_time_never_goes_back() {
     let (mut s, repository) = Script::with_repository();
     let changes = (0..5000).map(|n| pb::Change { path: n.to_string(), entry: None }).collect();
