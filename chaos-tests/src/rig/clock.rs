@@ -2,14 +2,12 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
 use super::isolation::Isolated;
 use super::network::Host;
-
-const ASK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Clocks {
     library: String,
@@ -53,11 +51,13 @@ impl Clocks {
     }
 }
 
-/// How far ahead a server believes it is, by the `Date` of an answer. A node's refusal has one too.
-pub async fn observed_offset_s(host: Host) -> Result<i64> {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(ASK_TIMEOUT);
-    let client = if matches!(host, Host::Node(_)) { client.http2_prior_knowledge() } else { client };
-    let answer = client.build()?.get(format!("http://{}/_health", host.address())).send().await?;
-    let date = answer.headers().get("date").context("the answer has no date")?.to_str()?;
-    Ok(chrono::DateTime::parse_from_rfc2822(date)?.timestamp() - chrono::Utc::now().timestamp())
+/// How far ahead a server believes it is, by a line that it has just logged. The `Date` of an answer cannot tell,
+/// because hyper keeps the old one when the clock goes back.
+pub fn offset_shown_s(line: &str) -> Option<f64> {
+    let logged = humantime::parse_rfc3339(line.split(' ').next()?).ok()?;
+    Some(
+        logged
+            .duration_since(SystemTime::now())
+            .map_or_else(|behind| -behind.duration().as_secs_f64(), |ahead| ahead.as_secs_f64()),
+    )
 }

@@ -145,7 +145,7 @@ impl Cluster {
     pub fn start_server(&self, host: Host) -> Result<()> {
         let mut command = self.network.command(host);
         // The harness must react first, and heartbeats must not wait behind the gateways' work.
-        command.args(["nice", "-n", if matches!(host, Host::Node(_)) { "2" } else { "5" }]);
+        command.args(["nice", "-n", if matches!(host, Host::Node(_)) { "1" } else { "2" }]);
         if let Some(clocks) = &self.clocks {
             clocks.wrap(host, &mut command);
         }

@@ -26,7 +26,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(60);
 pub async fn start(isolated: &Isolated, binary: &Path, process: &Process) -> Result<Proxy> {
     let disk = Disk::create(isolated, "minio", DISK_MIB).await?;
     let mut command = tool::command("nice");
-    command.args(["-n", "5"]).arg(binary).args(["server", "--quiet", "--address", ADDRESS, &disk.data()]).envs([
+    command.args(["-n", "2"]).arg(binary).args(["server", "--quiet", "--address", ADDRESS, &disk.data()]).envs([
         ("HOME", isolated.scratch("minio-home").as_str()),
         ("MINIO_ROOT_USER", KEYS.id),
         ("MINIO_ROOT_PASSWORD", KEYS.secret),

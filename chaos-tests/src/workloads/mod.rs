@@ -23,8 +23,8 @@ use crate::time::eventually;
 const SETUP_TIMEOUT: Duration = Duration::from_secs(90);
 /// A client also rests for as long as its last step took, up to this, so that a slow machine is not swamped.
 const LONGEST_BACKOFF: Duration = Duration::from_millis(250);
-/// A gateway that is down refuses at once.
-const PAUSE_AFTER_REFUSED_CONNECTION: Duration = Duration::from_millis(200);
+/// A gateway that is down or starting refuses at once.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 const FINAL_READS_AT_ONCE: usize = 8;
 
 /// Waits for the cluster to come up, and creates the repositories.
@@ -103,8 +103,8 @@ impl Actor {
     async fn call(&mut self, call: Call) -> Outcome {
         let protocol = if self.rng.random_bool(0.5) { Protocol::S3 } else { Protocol::Rest };
         let outcome = self.client.call(protocol, call).await;
-        if outcome == Outcome::NotSent {
-            tokio::time::sleep(PAUSE_AFTER_REFUSED_CONNECTION).await;
+        if matches!(outcome, Outcome::NotSent | Outcome::Unavailable(_)) {
+            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
         }
         outcome
     }
