@@ -105,8 +105,12 @@ pub async fn inside(isolated: &Isolated, options: &Options) -> Result<bool> {
     };
     let cluster = Cluster::start(isolated, &options.binaries, settings, &out, stopwatch, &findings).await?;
     let clients = Clients::new(History::new(stopwatch), CLIENT_TIMEOUT)?;
-    progress::whole(&cluster).await.context("the cluster did not start")?;
     workloads::prepare(&clients).await.context("the cluster did not start")?;
+    progress::recovered(&cluster, &clients).await.context("the cluster did not start")?;
+    if options.planted_bug.is_some() {
+        // A cluster that forgets its own creation never answers again, which leaves the checkers nothing to judge.
+        cluster.members().into_iter().try_for_each(|node| cluster.disk(node).sync())?;
+    }
 
     let mut rng = StdRng::seed_from_u64(seed);
     let workloads = Workloads::start(&clients, StdRng::from_rng(&mut rng));
@@ -159,8 +163,7 @@ impl Rounds<'_> {
     /// Ends early if the cluster may not be whole, since the next fault could then destroy data for good.
     async fn play(&mut self, duration: Duration) -> Result<(), (Check, anyhow::Error)> {
         let (history, end) = (&self.clients.history, Instant::now() + duration);
-        let recover = async || progress::recovered(self.cluster, self.clients).await;
-        let mut status = recover().await.map_err(|error| (Check::Progress, error))?;
+        let mut status = progress::whole(self.cluster).await.map_err(|error| (Check::Progress, error))?;
         while Instant::now() < end || self.schedule.owes_a_fault() {
             self.summary.rounds += 1;
             let (first_injection, first_record) = (self.injections.len(), history.inspect(<[_]>::len));

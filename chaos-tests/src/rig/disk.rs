@@ -85,23 +85,27 @@ impl Disk {
         self.mount().await
     }
 
+    pub fn sync(&self) -> Result<()> {
+        Ok(syncfs(File::open(self.marker())?)?)
+    }
+
     /// Empties the data directory for good. Its user must be dead.
     pub fn wipe(&self) -> Result<()> {
-        let marker = File::open(self.prove_own()?)?;
+        self.prove_own()?;
         fs::remove_dir_all(self.data())?;
         fs::create_dir(self.data())?;
-        Ok(syncfs(marker)?)
+        self.sync()
     }
 
     /// Takes away the room that RocksDB reserves past the end of its logs, in which it could go on for minutes
     /// on a full disk. The node must be stopped, or this would cut off what it appends meanwhile.
     pub fn release_preallocation(&self) -> Result<()> {
-        let marker = File::open(self.prove_own()?)?;
+        self.prove_own()?;
         for (path, bytes) in self.database_files(FileKind::Wal)? {
             OpenOptions::new().write(true).open(path)?.set_len(bytes)?;
         }
         // Freed blocks can be taken only after a journal commit.
-        Ok(syncfs(marker)?)
+        self.sync()
     }
 
     /// Takes all the space that is free now. Call it again to take what has been freed since.
@@ -120,9 +124,9 @@ impl Disk {
     }
 
     pub fn free(&self) -> Result<()> {
-        let marker = File::open(self.prove_own()?)?;
+        self.prove_own()?;
         fs::remove_file(self.ballast())?;
-        Ok(syncfs(marker)?)
+        self.sync()
     }
 
     /// Flips a few bytes of one RocksDB file, and says which. Its node must be dead.

@@ -21,8 +21,11 @@ use crate::rig::network::GATEWAYS;
 use crate::time::eventually;
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(90);
-/// A client also rests for as long as its last step took, up to this, so that a slow machine is not swamped.
-const LONGEST_BACKOFF: Duration = Duration::from_millis(250);
+/// While calls are slow a client rests longer, so that a debug build on a busy machine is not swamped. It goes by
+/// the quicker of its last two, since one stall is only a fault at work.
+const QUICK_CALL: Duration = Duration::from_millis(20);
+const BACKOFF_FACTOR: u32 = 4;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 /// A gateway that is down or starting refuses at once.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 const FINAL_READS_AT_ONCE: usize = 8;
@@ -66,7 +69,13 @@ impl Workloads {
     {
         for gateway in 0..GATEWAYS {
             let (client, rng) = (self.clients.client(repository, gateway), StdRng::from_rng(&mut self.rng));
-            self.tasks.spawn(role(Actor { client, rng, pause, stop: self.stop.clone(), woke: Instant::now() }));
+            self.tasks.spawn(role(Actor {
+                client,
+                rng,
+                pause,
+                stop: self.stop.clone(),
+                latencies: Default::default(),
+            }));
         }
     }
 
@@ -87,22 +96,25 @@ struct Actor {
     /// The mean time between steps.
     pause: Duration,
     stop: CancellationToken,
-    woke: Instant,
+    /// Of its last two calls.
+    latencies: [Duration; 2],
 }
 
 impl Actor {
     /// Rests, and returns whether to take another step.
     async fn rested(&mut self) -> bool {
-        let rest = self.pause.mul_f64(self.rng.random_range(0.0..2.0)) + self.woke.elapsed().min(LONGEST_BACKOFF);
-        let rested = self.stop.run_until_cancelled(tokio::time::sleep(rest)).await.is_some();
-        self.woke = Instant::now();
-        rested
+        let slowness = self.latencies[0].min(self.latencies[1]).saturating_sub(QUICK_CALL);
+        let mean = self.pause + LONGEST_BACKOFF.min(slowness * BACKOFF_FACTOR);
+        let rest = mean.mul_f64(self.rng.random_range(0.0..2.0));
+        self.stop.run_until_cancelled(tokio::time::sleep(rest)).await.is_some()
     }
 
     /// Through either protocol.
     async fn call(&mut self, call: Call) -> Outcome {
         let protocol = if self.rng.random_bool(0.5) { Protocol::S3 } else { Protocol::Rest };
+        let began = Instant::now();
         let outcome = self.client.call(protocol, call).await;
+        self.latencies = [self.latencies[1], began.elapsed()];
         if matches!(outcome, Outcome::NotSent | Outcome::Unavailable(_)) {
             tokio::time::sleep(PAUSE_AFTER_ERROR).await;
         }
