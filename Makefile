@@ -3,30 +3,50 @@
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 CARGO := scripts/with-rust cargo
 CARGO_WITH_LINTERS := scripts/with-rust --linters cargo
+# With the tests, so that it shares their dependencies, which have more features.
+BUILD_DEBUG := $(CARGO) build --workspace --all-targets --locked
 PYTEST := scripts/with-minio scripts/with-python pytest
+CHAOS := scripts/with-minio scripts/with-chaos-tools
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help run build test test-rust test-compat test-memory lint fmt
+.PHONY: help run build test test-rust test-compat test-chaos test-memory chaos chaos-bugs chaos-failover lint fmt
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 run: build ## Build, then start a single-process server (flags: ARGS='--listen 127.0.0.1:9000')
 	@exec "$(TARGET_DIR)/release/varve" serve $(ARGS)
 
 build: ## Build the release binary
-	$(CARGO) build --release --locked
+	$(CARGO) build --release --workspace --locked --bin varve
 
-test: test-rust test-compat ## Run the Rust tests, then the end-to-end tests
+test: test-rust test-compat test-chaos ## Run the Rust tests, the end-to-end tests and a short chaos run
 
 test-rust: ## Run the Rust tests
 	scripts/with-minio $(CARGO) test --workspace --locked
 
 test-compat: ## Run real clients against the debug binary (flags: PYTEST_ARGS='-k multipart')
-	$(CARGO) build --workspace --locked
+	$(BUILD_DEBUG)
 	VARVE_BIN="$(TARGET_DIR)/debug/varve" $(PYTEST) $(PYTEST_ARGS)
+
+test-chaos: ## Run every fault once, in about two minutes (needs root; flags: CHAOS_ARGS='--seed 1')
+	$(BUILD_DEBUG)
+	$(CHAOS) "$(TARGET_DIR)/debug/varve-chaos" run --varve "$(TARGET_DIR)/debug/varve" $(CHAOS_ARGS)
+
+chaos: ## Run every fault with every workload for 45 minutes (needs root)
+	$(CARGO) build --release --workspace --locked
+	$(CHAOS) "$(TARGET_DIR)/release/varve-chaos" soak --varve "$(TARGET_DIR)/release/varve" $(CHAOS_ARGS)
+
+chaos-bugs: ## Check that the chaos tests catch each planted bug (needs root)
+	$(BUILD_DEBUG) --features varve-raft-store/planted-bugs
+	mv "$(TARGET_DIR)/debug/varve" "$(TARGET_DIR)/debug/varve-with-planted-bugs"
+	$(CHAOS) "$(TARGET_DIR)/debug/varve-chaos" bugs --varve "$(TARGET_DIR)/debug/varve-with-planted-bugs" $(CHAOS_ARGS)
+
+chaos-failover: ## Measure the pauses of failover, restarts and a lost quorum (needs root)
+	$(CARGO) build --release --workspace --locked
+	$(CHAOS) "$(TARGET_DIR)/release/varve-chaos" failover --varve "$(TARGET_DIR)/release/varve" $(CHAOS_ARGS)
 
 test-memory: build ## Measure a gateway's memory over 2 GiB transfers (needs 10 GiB of temporary disk)
 	VARVE_BIN="$(TARGET_DIR)/release/varve" $(PYTEST) -m memory --capture=no $(PYTEST_ARGS)
@@ -34,6 +54,7 @@ test-memory: build ## Measure a gateway's memory over 2 GiB transfers (needs 10 
 lint: ## Check formatting, lints and types
 	$(CARGO_WITH_LINTERS) fmt --all --check
 	$(CARGO_WITH_LINTERS) clippy --workspace --all-targets --locked -- -D warnings
+	$(CARGO_WITH_LINTERS) clippy --workspace --lib --all-features --locked -- -D warnings
 	scripts/with-python ruff format --check compat-tests
 	scripts/with-python ruff check compat-tests
 	scripts/with-python mypy

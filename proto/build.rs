@@ -1,7 +1,13 @@
+use std::path::PathBuf;
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=varve");
-    let files = ["varve/admin.proto", "varve/metadata.proto", "varve/raft.proto"];
+    let mut compiler = protox::Compiler::new(["."])?;
+    compiler.include_source_info(true).include_imports(true);
+    compiler.open_files(["varve/admin.proto", "varve/metadata.proto", "varve/raft.proto"])?;
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    std::fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
     // Ordered maps make a record's encoding the same on every replica.
-    tonic_prost_build::configure().btree_map(".").compile_fds(protox::compile(files, ["."])?)?;
+    tonic_prost_build::configure().btree_map(".").compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -21,7 +21,7 @@ pub(crate) const RESERVED: &str = "_varve";
 
 const READ_CHUNK_BYTES: u64 = 256 << 10;
 
-/// How many files have been read and written since the blockstore was opened.
+/// How many files of repositories have been read and written since the blockstore was opened.
 #[derive(Debug, Default)]
 pub struct Calls {
     reads: AtomicU64,
@@ -71,6 +71,16 @@ impl Namespace {
     /// Reads a small file whole.
     pub async fn read(&self, address: &str) -> Result<Bytes> {
         Ok(self.reading().get(&self.path(address)?).await?.bytes().await?)
+    }
+
+    pub async fn size(&self, address: &str) -> Result<u64> {
+        Ok(self.reading().head(&self.path(address)?).await?.size)
+    }
+
+    /// The names and sizes of the files in a folder that holds few.
+    pub async fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
+        let files = self.reading().list_with_delimiter(Some(&self.path(folder)?)).await?.objects;
+        Ok(files.iter().filter_map(|file| Some((file.location.filename()?.to_owned(), file.size))).collect())
     }
 
     /// Writes a small file whole.

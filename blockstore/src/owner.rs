@@ -1,15 +1,29 @@
 //! Markers, which keep two installations from sharing files that either might one day collect as garbage.
+//!
+//! An installation outlives its Raft cluster: one that is restored from a backup, or forced from a survivor, is a
+//! new cluster of the same installation. Only one of them may use the blockstore. Each takes it by creating the
+//! next numbered file in `_varve/epochs`, and the one before it is locked out for good.
+
+use std::time::Duration;
 
 use object_store::{PutMode, PutPayload};
 
 use crate::namespace::RESERVED;
 use crate::{Error, Namespace, Result};
 
+const OWNER_FILE: &str = "_varve/owner";
 /// What lakeFS leaves in each of its namespaces.
 const LAKEFS_MARKER: &str = "_lakefs/dummy";
 
+/// S3 may refuse a second creation before the first can be read.
+const RACE_PAUSE: Duration = Duration::from_millis(100);
+
 fn marker(installation: &str) -> String {
     format!("varve installation {installation}\n")
+}
+
+fn epoch_file(epoch: u64) -> String {
+    format!("{RESERVED}/epochs/{epoch:06}")
 }
 
 impl Namespace {
@@ -20,9 +34,14 @@ impl Namespace {
         }
     }
 
+    /// Whether this place bears any installation's marker.
+    pub async fn has_marker(&self) -> Result<bool> {
+        Ok(self.read_if_present(OWNER_FILE).await?.is_some())
+    }
+
     /// Whether this place bears the installation's marker. Another's is an error.
     pub async fn is_marked(&self, installation: &str) -> Result<bool> {
-        match self.read_if_present(&format!("{RESERVED}/owner")).await? {
+        match self.read_if_present(OWNER_FILE).await? {
             Some(found) if found != marker(installation) => {
                 Err(Error::NotOurs(format!("{} is already in use by another Varve cluster", self.location)))
             }
@@ -38,14 +57,65 @@ impl Namespace {
         if self.read_if_present(LAKEFS_MARKER).await?.is_some() {
             return Err(Error::NotOurs(format!("{} is already in use by lakeFS", self.location)));
         }
-        let (path, content) = (self.path(&format!("{RESERVED}/owner"))?, PutPayload::from(marker(installation)));
-        match self.writing().put_opts(&path, content, PutMode::Create.into()).await {
-            Ok(_) => Ok(()),
-            Err(object_store::Error::AlreadyExists { .. }) if self.is_marked(installation).await? => Ok(()),
+        if self.create(OWNER_FILE, marker(installation)).await? || self.is_marked(installation).await? {
+            return Ok(());
+        }
+        Err(Error::Unavailable(format!("the marker of {} is being written by another process", self.location)))
+    }
+
+    /// Returns false if the file exists.
+    async fn create(&self, address: &str, content: String) -> Result<bool> {
+        match self.writing().put_opts(&self.path(address)?, PutPayload::from(content), PutMode::Create.into()).await {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             Err(object_store::Error::NotFound { .. }) => {
                 Err(Error::Refused(format!("{} has no bucket", self.location)))
             }
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// The cluster of each epoch, from the first.
+    async fn owners(&self) -> Result<Vec<String>> {
+        let mut owners = Vec::new();
+        while let Some(owner) = self.read_if_present(&epoch_file(owners.len() as u64 + 1)).await? {
+            owners.push(String::from_utf8_lossy(&owner).trim().to_owned());
+        }
+        Ok(owners)
+    }
+
+    fn epoch_among(&self, owners: &[String], cluster: &str) -> Result<Option<u64>> {
+        match owners.iter().position(|owner| owner == cluster) {
+            Some(at) if at + 1 < owners.len() => Err(self.taken_over()),
+            found => Ok(found.map(|at| at as u64 + 1)),
+        }
+    }
+
+    fn taken_over(&self) -> Error {
+        let how = "a cluster that was restored from a backup, or forced from one node";
+        Error::NotOurs(format!("{} has been taken over by {how}", self.location))
+    }
+
+    /// The cluster's epoch, if it has ever owned this place. It is an error if another has since.
+    pub async fn epoch_of(&self, cluster: &str) -> Result<Option<u64>> {
+        self.epoch_among(&self.owners().await?, cluster)
+    }
+
+    /// Makes the cluster the owner, unless it has been one before. Returns its epoch.
+    pub async fn take_over(&self, cluster: &str) -> Result<u64> {
+        loop {
+            let owners = self.owners().await?;
+            if let Some(epoch) = self.epoch_among(&owners, cluster)? {
+                return Ok(epoch);
+            }
+            if !self.create(&epoch_file(owners.len() as u64 + 1), format!("{cluster}\n")).await? {
+                tokio::time::sleep(RACE_PAUSE).await;
+            }
+        }
+    }
+
+    /// Fails with [`Error::NotOurs`] once a later epoch has begun.
+    pub async fn check_epoch(&self, epoch: u64) -> Result<()> {
+        self.read_if_present(&epoch_file(epoch + 1)).await?.map_or(Ok(()), |_| Err(self.taken_over()))
     }
 }

@@ -118,9 +118,9 @@ impl Blockstore {
         Ok(self.at(location))
     }
 
-    /// The blockstore's own top level, which holds its marker.
+    /// The blockstore's own top level, which holds its markers and backups.
     pub fn root(&self) -> Namespace {
-        self.at(self.root.clone())
+        Namespace { calls: Arc::default(), ..self.at(self.root.clone()) }
     }
 
     fn at(&self, location: Location) -> Namespace {

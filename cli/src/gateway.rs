@@ -8,19 +8,20 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use varve_auth::{Auth, KeyPair};
 use varve_blockstore::Blockstore;
-use varve_engine::{Engine, Nodes};
+use varve_engine::{BackupSchedule, Engine, Nodes};
 use varve_gateway::Gateway;
 
 use crate::args::{self, ApiSettings};
-use crate::process;
+use crate::{blockstore, process};
 
 pub async fn run(args: args::Gateway) -> anyhow::Result<()> {
-    let nodes = Nodes::Remote { secret: args.cluster.access.secret()?, seeds: args.cluster.nodes };
+    let nodes = Nodes::Remote { secret: args.access.secret()?, seeds: args.nodes };
     let missing =
         "VARVE_ENCRYPTION_SECRET is missing: set it to the same random text for every gateway, and keep it safe";
     let secret = args.api.encryption_secret.as_ref().context(missing)?;
     let (admin, stop) = (configured_admin(&args.api)?, process::stop_on_signal()?);
-    let api = Api::new(nodes, open_blockstore(&args.blockstore, &args.api)?, &secret.0, &args.api);
+    let blockstore = blockstore::open(&args.blockstore, &args.api.locations.allowed_locations)?;
+    let api = Api::new(nodes, blockstore, &secret.0, &args.api);
     let listener = process::listen(&args.listen).await?;
     let address = listener.local_addr()?;
     let on_ready = |has_admin: bool, _| {
@@ -40,18 +41,6 @@ pub fn configured_admin(settings: &ApiSettings) -> anyhow::Result<Option<KeyPair
     }
 }
 
-pub fn open_blockstore(url: &str, settings: &ApiSettings) -> anyhow::Result<Blockstore> {
-    let allowed_locations =
-        settings.allowed_locations.iter().map(|url| url.trim().to_owned()).filter(|url| !url.is_empty());
-    let environment =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let options = varve_blockstore::Options {
-        allowed_locations: allowed_locations.collect(),
-        environment: environment.collect(),
-    };
-    Blockstore::open(url, &options).context("cannot open the blockstore")
-}
-
 pub struct Api {
     engine: Arc<Engine>,
     auth: Arc<Auth>,
@@ -63,6 +52,10 @@ impl Api {
         let options = varve_engine::Options {
             request_timeout: settings.request_timeout,
             tree_cache_bytes: settings.tree_cache_mib << 20,
+            backups: settings
+                .backup_interval
+                .0
+                .map(|interval| BackupSchedule { interval, keep: settings.backup_keep.into() }),
             ..Default::default()
         };
         let engine = Engine::new(nodes, blockstore, &options);
@@ -96,8 +89,15 @@ impl Api {
             on_ready(has_admin, created);
             anyhow::Ok(())
         };
-        stop.run_until_cancelled(start).await.transpose()?;
-        stop.cancelled().await;
+        let run = async {
+            start.await?;
+            std::future::pending().await
+        };
+        tokio::select! {
+            result = run => return result,
+            error = self.engine.failed() => return Err(error.into()),
+            () = stop.cancelled() => {}
+        }
         let drain = async {
             let _ = serving.await;
             self.engine.stop().await;

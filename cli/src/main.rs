@@ -1,25 +1,32 @@
 //! The `varve` command. It reads settings and wires the other crates together.
 
 mod args;
+mod blockstore;
+mod cluster;
 mod config_file;
+mod fsck;
 mod gateway;
 mod node;
+mod output;
 mod process;
 mod serve;
-mod status;
 
 use std::process::ExitCode;
 
-use crate::args::{ClusterCommand, Command};
+use crate::args::Command;
 
 fn main() -> ExitCode {
-    match config_file::parse_args().and_then(|args| process::run(dispatch(args.command))) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let run = |args: args::Varve| {
+        let is_server = matches!(args.command, Command::Serve(_) | Command::Node(_) | Command::Gateway(_));
+        process::run(is_server, dispatch(args.command))
+    };
+    let error = match config_file::parse_args().and_then(run) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(error) if matches!(error.downcast_ref(), Some(varve_node::Error::Restart)) => process::start_again(),
+        Err(error) => error,
+    };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }
 
 async fn dispatch(command: Command) -> anyhow::Result<()> {
@@ -27,6 +34,7 @@ async fn dispatch(command: Command) -> anyhow::Result<()> {
         Command::Serve(args) => serve::run(args).await,
         Command::Node(args) => node::run(args).await,
         Command::Gateway(args) => gateway::run(args).await,
-        Command::Cluster(ClusterCommand::Status(args)) => status::run(args).await,
+        Command::Cluster(command) => cluster::run(command).await,
+        Command::Fsck(args) => fsck::run(args).await,
     }
 }

@@ -1,6 +1,7 @@
 //! What every command's process needs: a runtime, a log, signals and sockets.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
+use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -13,13 +14,13 @@ use varve_proto::rpc::Address;
 
 /// Both libraries log ordinary events, such as a missing key or a peer that is down, as errors. What matters
 /// of that, Varve logs itself.
-const DEFAULT_LOG: &str = "info,openraft=off,s3s=off,object_store=warn";
+const QUIET_LIBRARIES: &str = "openraft=off,s3s=off,object_store=warn";
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub fn run(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    let filter =
-        std::env::var("VARVE_LOG").map_or_else(|_| DEFAULT_LOG.to_owned(), |extra| format!("{DEFAULT_LOG},{extra}"));
-    let filter = EnvFilter::try_new(filter).context("VARVE_LOG is not a valid filter")?;
+pub fn run(is_server: bool, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let (level, extra) = (if is_server { "info" } else { "warn" }, std::env::var("VARVE_LOG").unwrap_or_default());
+    let filter = EnvFilter::try_new(format!("{level},{QUIET_LIBRARIES},{extra}"));
+    let filter = filter.context("VARVE_LOG is not a valid filter")?;
     let colour = std::io::stderr().is_terminal();
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colour).init();
     // The usual soft limit of 1,024 is far below the hard one. Where it cannot be raised, `open_files` tells.
@@ -29,6 +30,12 @@ pub fn run(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<
     let result = runtime.block_on(command);
     runtime.shutdown_timeout(EXIT_TIMEOUT);
     result
+}
+
+/// Replaces this process with a fresh one that has its id and arguments. It returns only if that fails.
+pub fn start_again() -> anyhow::Error {
+    let exec = |program| std::process::Command::new(program).args(std::env::args_os().skip(1)).exec();
+    anyhow::Error::new(std::env::current_exe().map_or_else(|error| error, exec)).context("start this node again")
 }
 
 /// How many files and sockets this process may have open.
@@ -59,9 +66,4 @@ pub fn stop_on_signal() -> anyhow::Result<CancellationToken> {
 
 pub async fn listen(address: &Address) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address.to_string()).await.with_context(|| format!("cannot listen on {address}"))
-}
-
-/// A reader that has gone away is no reason to panic.
-pub fn print(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{text}");
 }

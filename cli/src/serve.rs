@@ -10,36 +10,37 @@ use varve_engine::Nodes;
 use varve_node::{DataDir, Node};
 
 use crate::gateway::{self, Api};
-use crate::{args, process};
+use crate::{args, blockstore, output, process};
 
 const SECRET_FILE: &str = "encryption-secret";
 
 pub async fn run(args: args::Serve) -> anyhow::Result<()> {
     // Whatever can be refused without the data directory comes before it is made.
     let (configured, stop) = (gateway::configured_admin(&args.api)?, process::stop_on_signal()?);
-    let blockstore = args.blockstore.as_ref().map(|url| gateway::open_blockstore(url, &args.api)).transpose()?;
+    let open_blockstore = |url: &String| blockstore::open(url, &args.api.locations.allowed_locations);
+    let blockstore = args.blockstore.as_ref().map(open_blockstore).transpose()?;
+    let operators = match &args.admin_listen {
+        Some(address) => Some((args.access.secret()?, process::listen(address).await?)),
+        None => None,
+    };
     let listener = process::listen(&args.listen).await;
     let data = match listener {
         Err(_) if !args.data_dir.exists() => return listener.map(drop),
         _ => Arc::new(DataDir::open(&args.data_dir)?),
     };
     let listener = listener?;
-    let blockstore = match blockstore {
-        Some(blockstore) => blockstore,
-        None => {
-            let directory = data.path().canonicalize()?.join("blockstore");
-            let directory = directory.to_str().context("the data directory's path must be UTF-8")?;
-            gateway::open_blockstore(&format!("file://{directory}"), &args.api)?
-        }
-    };
+    let blockstore = blockstore.map_or_else(|| open_blockstore(&blockstore::inside(data.path())?), Ok)?;
     let secret =
         args.api.encryption_secret.as_ref().map_or_else(|| stored_secret(&data), |secret| Ok(secret.0.clone()))?;
 
-    let mut node = Node::start_alone(data, args.log.log_retention).await?;
+    let mut node = Node::start_alone(data, args.node.options()).await?;
+    if let Some((secret, listener)) = operators {
+        node.listen_for_operators(listener, secret);
+    }
     let api = Api::new(Nodes::InProcess(node.metadata()), blockstore, &secret, &args.api);
     let (address, admin) = (listener.local_addr()?, configured.clone().unwrap_or_else(KeyPair::generate));
     let on_ready =
-        |_, created: bool| process::print(&banner(address, Some(&admin).filter(|_| created && configured.is_none())));
+        |_, created: bool| output::print(&banner(address, Some(&admin).filter(|_| created && configured.is_none())));
     let result = tokio::select! {
         result = api.run(listener, Some(&admin), on_ready, stop) => result,
         error = node.failed() => Err(error.into()),

@@ -21,8 +21,12 @@ fn words_after<'a>(text: &'a str, mark: &str) -> BTreeSet<&'a str> {
 
 #[test]
 fn every_flag_has_its_variable_and_is_in_the_manual() {
-    let commands = [&["serve"][..], &["node"], &["gateway"], &["cluster", "status"]];
-    let help = commands.map(|command| varve(&[command, &["--help"]].concat(), "")).concat();
+    let cluster = "status add-learner promote remove transfer-leader snapshot verify backup backups restore recover";
+    let listed = varve(&["cluster", "--help"], "");
+    assert_eq!(words_after(&listed, "\n  "), cluster.split(' ').chain(["help", "-h", ""]).collect());
+    let commands = ["serve", "node", "gateway", "fsck"].map(|command| vec![command]).into_iter();
+    let commands = commands.chain(cluster.split(' ').map(|command| vec!["cluster", command]));
+    let help: String = commands.map(|command| varve(&[&command[..], &["--help"]].concat(), "")).collect();
     let flags = words_after(&help, "\n      --");
     let variables: BTreeSet<_> = flags.iter().map(|flag| flag.replace('-', "_").to_uppercase()).collect();
     assert_eq!(variables, words_after(&help, "[env: VARVE_").into_iter().map(String::from).collect());
@@ -54,6 +58,12 @@ fn bad_settings_are_named() {
         first_line("serve", "listen = 8000"),
         first_line("serve", "request-timeout = 15"),
         first_line("serve --blockstore /tmp/lake", ""),
+        first_line("serve --backup-interval 0s", ""),
+        first_line("serve --admin-listen 127.0.0.1:0", "").split(':').take(2).collect::<Vec<_>>().join(":"),
+        first_line("cluster verify", ""),
+        first_line("fsck --data-dir absent --blockstore file:///absent", ""),
+        first_line("cluster backup --nodes 127.0.0.1:1", ""),
+        first_line("cluster restore --data-dir new --file absent", ""),
         first_line("serve --admin-access-key-id only", ""),
         first_line("node --data-dir d --listen 127.0.0.1:1 --peers 127.0.0.1:1", ""),
     ];
@@ -64,6 +74,12 @@ fn bad_settings_are_named() {
     error: invalid value '8000' for '--listen <HOST:PORT>': invalid address "8000": it must be HOST:PORT
     error: invalid value '15' for '--request-timeout <DURATION>': it must be a duration from 100ms to 10m, such as 15s
     error: cannot open the blockstore: invalid location "/tmp/lake": it must be file:///directory or s3://bucket/prefix
+    error: invalid value '0s' for '--backup-interval <DURATION>': it must be "off", or a duration from 1s to 365d, such as 15m
+    error: the cluster secret is missing
+    error: no cluster is named: give --nodes, or the --data-dir of a `varve serve` that is not running
+    error: "absent" is not a Varve data directory
+    error: say where the backup is to go: give --file or --blockstore
+    error: cannot read "absent": No such file or directory (os error 2)
     error: VARVE_ADMIN_ACCESS_KEY_ID and VARVE_ADMIN_SECRET_ACCESS_KEY must be set together
     error: the cluster secret is missing: set VARVE_CLUSTER_SECRET to the same random text for every node and gateway
     "#);

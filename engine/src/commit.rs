@@ -24,6 +24,8 @@ struct Committing {
 }
 
 impl Operation for Committing {
+    const NAME: &str = "commit";
+
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         let Context { engine, repository, branch } = context;
         let tree = engine.fold_sealed(repository, branch).await?;
@@ -38,6 +40,8 @@ impl Operation for Committing {
 struct Compacting;
 
 impl Operation for Compacting {
+    const NAME: &str = "compaction";
+
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         Ok(Plan::rebase(context.engine.fold_sealed(context.repository, context.branch).await?))
     }

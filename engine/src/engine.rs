@@ -1,15 +1,17 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use varve_blockstore::Blockstore;
 use varve_ranges::Shape;
 
+use crate::backups::BackupSchedule;
 use crate::catalog::Catalog;
 use crate::client::{Client, Nodes};
 use crate::history::CommitCache;
+use crate::installation::Ownership;
 use crate::{Error, Result};
 
 /// Operations that have outlived their callers count too.
@@ -22,11 +24,18 @@ pub struct Options {
     pub tree_cache_bytes: u64,
     /// For new repositories.
     pub shape: Shape,
+    /// The gateway that started last decides the interval for all.
+    pub backups: Option<BackupSchedule>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { request_timeout: Duration::from_secs(15), tree_cache_bytes: 128 << 20, shape: Shape::default() }
+        Self {
+            request_timeout: Duration::from_secs(15),
+            tree_cache_bytes: 128 << 20,
+            shape: Shape::default(),
+            backups: None,
+        }
     }
 }
 
@@ -38,7 +47,10 @@ pub struct Engine {
     pub(crate) catalog: Catalog,
     pub(crate) shape: Shape,
     /// Set once the blockstore is known to be this cluster's.
-    pub(crate) installation_id: OnceLock<String>,
+    pub(crate) ownership: OnceLock<Ownership>,
+    /// Set, with the reason, once it no longer is.
+    pub(crate) locked_out: SetOnce<String>,
+    pub(crate) backups: Option<BackupSchedule>,
     detached: Arc<Semaphore>,
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -55,7 +67,9 @@ impl Engine {
             commits: CommitCache::new(),
             catalog: Catalog::new(),
             shape: options.shape,
-            installation_id: OnceLock::new(),
+            ownership: OnceLock::new(),
+            locked_out: SetOnce::new(),
+            backups: options.backups,
             detached: Arc::new(Semaphore::new(DETACHED_OPERATIONS)),
             tasks,
             stopping: CancellationToken::new(),
@@ -68,7 +82,16 @@ impl Engine {
         self.confirm_catalog().await?;
         self.in_background(self.clone().keep_catalog_fresh());
         self.in_background(self.clone().run_jobs());
+        self.in_background(self.clone().watch_ownership());
         Ok(())
+    }
+
+    /// Waits until this engine must no longer serve: its cluster has been replaced, or has lost the blockstore.
+    pub async fn failed(&self) -> Error {
+        tokio::select! {
+            error = self.client.replaced() => error,
+            reason = self.locked_out.wait() => Error::Misconfigured(reason.clone()),
+        }
     }
 
     /// Stops the background work, which another gateway will resume, and waits for operations that have begun.

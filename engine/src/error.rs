@@ -111,6 +111,7 @@ impl From<Refusal> for Error {
             Reason::Stale => Self::Stale,
             Reason::DirtyBranch => Self::DirtyBranch(name),
             Reason::UploadNotFound => Self::UploadNotFound,
+            Reason::ClusterInUse => Self::bad_answer("a refusal that is meant for a restore"),
             Reason::JobTaken => Self::JobTaken,
         }
     }

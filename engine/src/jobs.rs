@@ -52,12 +52,13 @@ impl Engine {
     }
 
     async fn work(self: &Arc<Self>, task: &Task) -> Result<()> {
-        let record: pb::Repository = self.client.query(Query::RepositoryById(task.repository)).await?;
+        let record = async || self.client.query::<pb::Repository>(Query::RepositoryById(task.repository)).await;
         match task.kind.as_ref().ok_or_else(|| Error::bad_answer("a job of an unknown kind"))? {
-            task::Kind::RemoveRepository(_) => self.remove_repository(record.id).await,
-            task::Kind::ExpireUpload(upload) => self.expire_upload(&record.name.parse()?, upload).await,
+            task::Kind::BackUp(_) => self.back_up_on_schedule().await,
+            task::Kind::RemoveRepository(_) => self.remove_repository(task.repository).await,
+            task::Kind::ExpireUpload(upload) => self.expire_upload(&record().await?.name.parse()?, upload).await,
             task::Kind::CompactBranch(name) => {
-                let (repository, name) = (self.open(&record)?, name.parse()?);
+                let (repository, name) = (self.open(&record().await?)?, name.parse()?);
                 // A commit may have got there first.
                 let (branch, _) = self.reread_branch(&repository, &name, Staged::None).await?;
                 if branch.needs_compaction { self.compact(&repository.info.name, &name).await } else { Ok(()) }

@@ -20,6 +20,8 @@ pub(crate) const ATTEMPTS: usize = 32;
 
 /// A change to a branch. It may be planned more than once.
 pub(crate) trait Operation: Send + Sync + 'static {
+    /// For the log.
+    const NAME: &str;
     /// Whether the plan is made from sealed generations, and consumes them.
     const SEALS: bool = true;
 
@@ -110,6 +112,11 @@ impl Context<'_> {
     }
 }
 
+/// The chaos tests kill and pause gateways at these lines.
+fn reached<O: Operation>(step: &str, repository: &Repository, branch: &BranchName) {
+    tracing::debug!(step, operation = O::NAME, repository = repository.info.name.as_str(), branch = branch.as_str());
+}
+
 impl Engine {
     /// Returns the commit that was made, if one was.
     pub(crate) async fn land<O: Operation>(
@@ -121,6 +128,7 @@ impl Engine {
         let (engine, branch) = (self.clone(), branch.clone());
         self.detach(async move {
             let _turn = engine.client.turn(repository.id, branch.as_str()).await?;
+            reached::<O>("turn", &repository, &branch);
             for _ in 0..ATTEMPTS {
                 match engine.attempt(&repository, &branch, &operation).await {
                     Err(Error::Stale) => {}
@@ -154,6 +162,7 @@ impl Engine {
         } else {
             self.reread_branch(repository, name, Staged::None).await?.0
         };
+        reached::<O>("sealed", repository, name);
         let plan = operation.plan(Context { engine: self, repository, branch: &branch }).await?;
         let consumed = branch.sealed.filter(|_| O::SEALS);
         let (head, made) = match plan.head {
@@ -174,7 +183,9 @@ impl Engine {
             head,
             discard: plan.discard.map(Into::into),
         };
+        reached::<O>("built", repository, name);
         self.client.execute::<()>(Command::Land(land)).await?;
+        reached::<O>("landed", repository, name);
         made.map(|commit| self.commits.insert(repository.id, commit)).transpose()
     }
 }

@@ -6,11 +6,12 @@
 //! - A **write** stores the object durably, and then stages it in one Raft round trip (`staging`).
 //! - **Everything else that changes a branch** takes one path: turn, seal, build, land (`landing`). It runs
 //!   in a task of its own, so it finishes even if its caller goes away.
-//! - Work that must outlive a gateway is a leased job (`jobs`).
+//! - Work that must outlive a gateway is a leased job (`jobs`), as scheduled `backups` are.
 //!
 //! `client` makes each command apply exactly once, through elections. The engine knows no HTTP: it takes
 //! validated names and returns values and typed errors.
 
+mod backups;
 mod catalog;
 mod changes;
 mod client;
@@ -19,6 +20,8 @@ mod content;
 mod diff;
 mod engine;
 mod error;
+mod etag;
+mod fsck;
 mod history;
 mod installation;
 mod jobs;
@@ -34,12 +37,14 @@ mod reset;
 mod resolve;
 mod staging;
 
+pub use backups::{BackupSchedule, list_backups, read_backup};
 pub use client::Nodes;
 pub use commit::NewCommit;
 pub use content::{Content, OBJECT_BYTES};
 pub use diff::DiffKind;
 pub use engine::{Engine, Options};
 pub use error::{Error, Result};
+pub use fsck::{FsckReport, ObjectCheck, Problem};
 pub use history::{LogFilter, MergeBase};
 pub use merge::{Merge, Replay};
 pub use multipart::{PART_NUMBERS, Upload};

@@ -56,6 +56,8 @@ struct Merging {
 }
 
 impl Operation for Merging {
+    const NAME: &str = "merge";
+
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
         let (head, source) = (context.head().await?, &self.source);
@@ -77,6 +79,8 @@ struct Replaying {
 }
 
 impl Operation for Replaying {
+    const NAME: &str = "replay";
+
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
         let tree = merge_into_head(context, self.from, self.to, Strategy::Refuse).await?;

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use md5::{Digest, Md5};
 use varve_blockstore::{MultipartUpload, StoredPart};
-use varve_model::{Attributes, Entry, Invalid, RefExpr, RepositoryName, now_ms};
+use varve_model::{Attributes, Entry, Invalid, PartRun, RefExpr, RepositoryName, now_ms};
 use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
 use varve_proto::{self as pb, Part};
 
 use crate::paging::RECORDS_AT_A_TIME;
 use crate::repository::Repository;
-use crate::{Content, Engine, Error, Page, Precondition, Result, Target};
+use crate::{Content, Engine, Error, Page, Precondition, Result, Target, etag};
 
 pub const PART_NUMBERS: u32 = 10_000;
 /// S3's rule, kept on every blockstore so that a client behaves the same on each.
@@ -168,8 +167,7 @@ impl Engine {
             let Upload { repository, record } = upload;
             let target = engine.target_in(&repository, &record.branch.parse()?, &record.path.parse()?).await?;
             target.check(&precondition).await?;
-            let (multipart, mut hash) = (stored(&record), Md5::new());
-            parts.iter().for_each(|part| hash.update(&part.md5));
+            let (multipart, etag) = (stored(&record), etag::of_parts(parts.iter().map(|part| &part.md5)));
             let parts: Vec<_> = parts
                 .into_iter()
                 .map(|part| StoredPart { number: part.number, size: part.size, id: part.blockstore_id })
@@ -177,7 +175,8 @@ impl Engine {
             let entry = Entry {
                 address: repository.namespace.complete_multipart(&multipart, &parts).await?,
                 size: parts.iter().map(|part| part.size).sum(),
-                etag: format!("{}-{}", hex::encode(hash.finalize()), parts.len()),
+                etag,
+                parts: PartRun::of(&parts.iter().map(|part| part.size).collect::<Vec<_>>()),
                 modified_ms: now_ms(),
                 attributes: record.attributes.unwrap_or_default().into(),
             };

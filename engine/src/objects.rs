@@ -95,7 +95,8 @@ impl Engine {
         let (body, measured) = content.measure()?;
         namespace.upload(&address, body, length).await?;
         let (size, md5) = measured.get().await?;
-        let entry = Entry { address, size, etag: hex::encode(md5), modified_ms: now_ms(), attributes };
+        let entry =
+            Entry { address, size, etag: hex::encode(md5), modified_ms: now_ms(), attributes, parts: Vec::new() };
         if let Err(error) = self.stage(target, Some(&entry), precondition, "").await {
             // After a refusal nothing can point at the file. If this fails, it is only garbage.
             if !error.outcome_is_unknown() {

@@ -119,7 +119,7 @@ impl Engine {
 
     async fn activate(&self, record: &pb::Repository) -> Result<pb::Repository> {
         use varve_blockstore::Error::{NotOurs, Refused};
-        let installation = self.installation_id.get().ok_or_else(|| Error::Unavailable("still starting".into()))?;
+        let installation = &self.ownership()?.installation;
         match self.blockstore.namespace(&record.namespace)?.mark(installation).await {
             Err(error @ (NotOurs(_) | Refused(_))) => {
                 Err(Invalid::value("storage namespace", &record.namespace_url, error))?

@@ -11,6 +11,7 @@ use crate::{Engine, Error, Result};
 struct Discarding(KeyRange);
 
 impl Operation for Discarding {
+    const NAME: &str = "reset";
     const SEALS: bool = false;
 
     async fn plan(&self, Context { repository, branch, .. }: Context<'_>) -> Result<Plan> {
@@ -33,6 +34,8 @@ impl Operation for Discarding {
 struct Moving(Arc<Commit>);
 
 impl Operation for Moving {
+    const NAME: &str = "reset";
+
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
         Ok(Plan { head: Head::Existing(self.0.id), ..Plan::rebase(self.0.content.tree) }.on_clean_branch())

@@ -15,6 +15,21 @@ pub struct Entry {
     pub etag: String,
     pub modified_ms: u64,
     pub attributes: Attributes,
+    /// How a multipart upload was cut, without which its ETag could not be checked. Empty for any other.
+    pub parts: Vec<PartRun>,
+}
+
+/// Consecutive parts of one size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PartRun {
+    pub size: u64,
+    pub count: u64,
+}
+
+impl PartRun {
+    pub fn of(sizes: &[u64]) -> Vec<Self> {
+        sizes.chunk_by(u64::eq).map(|run| Self { size: run[0], count: run.len() as u64 }).collect()
+    }
 }
 
 /// What the writer of an object says about it.

@@ -13,7 +13,7 @@ mod reference;
 mod time;
 
 pub use commit::{Commit, CommitContent, check_commit_text};
-pub use entry::{Attributes, Entry, Metadata};
+pub use entry::{Attributes, Entry, Metadata, PartRun};
 pub use id::{CommitId, TreeId};
 pub use name::{BranchName, RepositoryName, TagName};
 pub use path::{KeyRange, ObjectPath};

@@ -3,23 +3,22 @@
 //! A member whose address is not the recorded one tells every node that it can reach. They use the new
 //! address at once, so that a cluster whose members all moved can still elect a leader, and the leader then
 //! records it. A wrong address is harmless, because every call names the node that it is meant for.
+//!
+//! A member that hears no leader does the same. That is how one that was removed finds out.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use futures::future::join_all;
-use openraft::ChangeMembers;
-use openraft::impls::BasicNode;
 use parking_lot::Mutex;
+use tonic::{Code, Status};
 use varve_proto::Member;
-use varve_proto::peer_client::PeerClient;
-use varve_proto::rpc::Address;
 
-use crate::context::Context;
-use crate::{ClusterOptions, wire};
+use crate::context::{Context, unreadable};
+use crate::{ClusterOptions, Error, wire};
 
 const ANNOUNCE_INTERVAL: Duration = Duration::from_millis(500);
-const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
+const ANNOUNCE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// For each member that has announced a move: the recorded address that it left, and its new one.
 #[derive(Default)]
@@ -32,38 +31,64 @@ impl AddressBook {
     }
 }
 
-/// Takes note of a member's announcement.
-pub async fn heard(context: &Context, Member { id, address }: Member) {
-    let recorded = context.metrics(|metrics| metrics.membership_config.get_node(&id).map(|node| node.addr.clone()));
-    let Some(recorded) = recorded else { return };
-    context.addresses.0.lock().insert(id, (recorded.clone(), address.clone()));
-    if recorded != address && context.is_leading() {
-        let change = ChangeMembers::SetNodes(BTreeMap::from([(id, BasicNode { addr: address.clone() })]));
-        // After a failure, the member's next announcement tries again.
-        if let Ok(Ok(_)) = tokio::time::timeout(RECORD_TIMEOUT, context.raft.change_membership(change, true)).await {
-            tracing::info!(node = id, address, "recorded a member's new address");
-        }
-    }
+fn recorded(context: &Context, id: u64) -> Option<String> {
+    context.metrics(|metrics| metrics.membership_config.get_node(&id).map(|node| node.addr.clone()))
 }
 
-/// Announces this node for as long as it is not at its recorded address, or knows no leader.
-pub async fn keep_announcing(context: &Context, options: &ClusterOptions) {
-    let Some(advertise) = &options.advertise else { return };
-    let me = Member { id: context.data.node_id(), address: advertise.to_string() };
+/// Takes note of a member's announcement.
+pub async fn heard(context: &Context, Member { id, address }: Member) -> Result<(), Status> {
+    if context.state.was_removed(id).map_err(unreadable)? {
+        return Err(Status::permission_denied("that node was removed"));
+    }
+    if let Some(recorded) = recorded(context, id).filter(|_| !address.is_empty()) {
+        context.addresses.0.lock().insert(id, (recorded, address));
+        // It may have just started, and need not wait for the leader's next attempt.
+        let _ = context.raft.trigger().reset_backoff([id]).await;
+    }
+    Ok(())
+}
+
+pub fn unrecorded_move(context: &Context) -> Option<Member> {
+    context.roster().members().find(|member| recorded(context, member.id).is_some_and(|old| old != member.address))
+}
+
+/// The entry in `--peers` that leads to this node, if one does.
+async fn find_self(context: &Context, options: &ClusterOptions) -> Option<String> {
+    let answers = options.peers.iter().map(async |peer| {
+        let node = context.identify(&peer.to_string()).await.ok()?;
+        (node.node_id == context.id()).then(|| peer.to_string())
+    });
+    join_all(answers).await.into_iter().flatten().next()
+}
+
+/// Announces this node for as long as it is not at its recorded address, or knows no leader. Returns if it is
+/// told that it was removed.
+pub async fn keep_announcing(context: &Context, options: &ClusterOptions) -> Error {
+    let mut own = options.advertise.as_ref().map(ToString::to_string);
     loop {
-        let members: BTreeMap<_, _> = context
-            .metrics(|metrics| metrics.membership_config.nodes().map(|(&id, node)| (id, node.addr.clone())).collect());
-        if members.get(&me.id).is_some_and(|recorded| *recorded != me.address || context.leader().is_none()) {
-            let known =
-                members.iter().filter_map(|(&id, recorded)| context.addresses.current(id, recorded).parse().ok());
-            let everyone: HashSet<Address> = known.chain(options.peers.iter().cloned()).collect();
-            let calls = everyone.iter().filter(|&address| address != advertise).map(|address| async {
-                let request = wire::addressed(me.clone(), context.data.cluster_id(), None);
-                let _ = PeerClient::new(options.secret.connect(address)).announce(request).await;
-            });
-            let _ = tokio::time::timeout(RECORD_TIMEOUT, join_all(calls)).await;
-            heard(context, me.clone()).await;
+        let recorded = recorded(context, context.id());
+        // The node of `varve serve` has no recorded address.
+        if own.is_none() && recorded.as_deref() == Some("") {
+            own = find_self(context, options).await;
+        }
+        let address = own.clone().or(recorded.clone()).unwrap_or_default();
+        if recorded.is_some_and(|recorded| recorded != address) || context.leader().is_none() {
+            let me = Member { id: context.id(), address };
+            let known = context.roster().addresses.into_values();
+            let everyone: BTreeSet<_> = known.chain(options.peers.iter().map(ToString::to_string)).collect();
+            let calls = everyone.iter().filter(|&address| *address != me.address).map(|to| announce(context, to, &me));
+            if join_all(calls).await.contains(&Some(Code::PermissionDenied)) {
+                return Error::Removed;
+            }
+            let _ = heard(context, me).await;
         }
         tokio::time::sleep(ANNOUNCE_INTERVAL).await;
     }
+}
+
+/// Returns the code of a refusal.
+async fn announce(context: &Context, to: &str, me: &Member) -> Option<Code> {
+    let request = wire::addressed(me.clone(), context.data.cluster_id(), None);
+    let answer = tokio::time::timeout(ANNOUNCE_TIMEOUT, context.peer(to).ok()?.announce(request)).await;
+    Some(answer.ok()?.err()?.code())
 }

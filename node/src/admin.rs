@@ -1,41 +1,120 @@
 //! Answers to operators.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use openraft::Instant;
-use tonic::{Request, Response, Status};
+use futures::future::join_all;
+use tonic::{Request, Response, Status, Streaming};
+use varve_proto as pb;
 use varve_proto::admin_server::Admin;
-use varve_proto::cluster_status::Member;
-use varve_proto::{ClusterStatus, Empty};
+use varve_proto::rpc::{Address, BackupStream};
 
+use crate::backup::{self, Backups};
 use crate::context::Context;
+use crate::membership::Changing;
+use crate::status;
+use crate::verify::Verifier;
 
-pub struct AdminService(pub Arc<Context>);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(20);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub struct AdminService {
+    pub context: Arc<Context>,
+    pub verifier: Arc<Verifier>,
+    pub backups: Arc<Backups>,
+}
 
 #[tonic::async_trait]
 impl Admin for AdminService {
-    async fn status(&self, _: Request<Empty>) -> Result<Response<ClusterStatus>, Status> {
-        let (context, metrics) = (&self.0, self.0.metrics(Clone::clone));
-        let membership = &metrics.membership_config;
-        let members = membership.nodes().map(|(&id, node)| Member {
-            id,
-            address: context.addresses.current(id, &node.addr),
-            voter: membership.voter_ids().any(|voter| voter == id),
-            matched_index: metrics.replication.as_ref().and_then(|all| Some(all.get(&id)?.as_ref()?.index)),
-            silent_ms: match metrics.heartbeat.as_ref().and_then(|all| all.get(&id)?.as_ref()) {
-                _ if id == metrics.id => Some(0),
-                heard => heard.map(|heard| heard.elapsed().as_millis() as u64),
-            },
-        });
-        Ok(Response::new(ClusterStatus {
-            cluster_id: context.data.cluster_id().unwrap_or_default().to_owned(),
-            node_id: metrics.id,
-            leader_id: context.leader(),
-            term: metrics.current_term,
-            last_log_index: metrics.last_log_index,
-            applied_index: metrics.last_applied.map(|id| id.index),
-            purged_index: metrics.purged.map(|id| id.index),
-            members: members.collect(),
-        }))
+    type BackupStream = BackupStream;
+
+    async fn status(&self, _: Request<pb::StatusRequest>) -> Reply<pb::ClusterStatus> {
+        status::status(&self.context).await.map(Response::new)
+    }
+
+    async fn add_learner(&self, request: Request<pb::AddLearnerRequest>) -> Reply<pb::Member> {
+        let address = request.into_inner().address.parse::<Address>();
+        let address = address.map_err(|error| Status::invalid_argument(error.to_string()))?.to_string();
+        self.context.lead()?;
+        let node = self.context.identify(&address).await?;
+        // Otherwise it would announce a move as soon as it had joined.
+        let address = if node.address.is_empty() { &address } else { &node.address };
+        Changing::begin(&self.context).await?.add_learner(address, &node).await.map(Response::new)
+    }
+
+    async fn promote(&self, request: Request<pb::MemberRequest>) -> Reply<pb::Member> {
+        Changing::begin(&self.context).await?.promote(&request.get_ref().member, None).await.map(Response::new)
+    }
+
+    async fn remove(&self, request: Request<pb::MemberRequest>) -> Reply<pb::Member> {
+        Changing::begin(&self.context).await?.remove(&request.get_ref().member).await.map(Response::new)
+    }
+
+    async fn transfer_leadership(&self, request: Request<pb::MemberRequest>) -> Reply<pb::Member> {
+        Changing::begin(&self.context).await?.transfer_leadership(&request.get_ref().member).await.map(Response::new)
+    }
+
+    async fn snapshot(&self, _: Request<pb::SnapshotRequest>) -> Reply<pb::SnapshotReply> {
+        let (raft, applied) = (&self.context.raft, self.context.metrics(|metrics| metrics.last_applied));
+        let index = applied.ok_or_else(|| Status::failed_precondition("this node has applied nothing yet"))?.index;
+        let done = async {
+            // Raft ignores the trigger while an earlier snapshot is being taken.
+            while self.context.metrics(|metrics| metrics.purged < applied) {
+                raft.trigger().snapshot().await.ok()?;
+                let wait = raft.wait(Some(Duration::from_millis(500)));
+                if wait.metrics(|metrics| metrics.snapshot >= applied, "snapshot").await.is_ok() {
+                    raft.trigger().purge_log(index).await.ok()?;
+                    let _ = wait.metrics(|metrics| metrics.purged >= applied, "purge").await;
+                }
+            }
+            Some(Response::new(pb::SnapshotReply { index }))
+        };
+        let late = || Status::unavailable("the log could not be dropped in time: a member may still be reading it");
+        tokio::time::timeout(SNAPSHOT_TIMEOUT, done).await.ok().flatten().ok_or_else(late)
+    }
+
+    async fn verify(&self, _: Request<pb::VerifyRequest>) -> Reply<pb::Verification> {
+        self.verifier.verify(&self.context).await.map(Response::new)
+    }
+
+    async fn backup(&self, _: Request<pb::BackupRequest>) -> Reply<BackupStream> {
+        self.backups.take(&self.context).await.map(Response::new)
+    }
+
+    async fn restore(&self, request: Request<Streaming<pb::BackupPiece>>) -> Reply<pb::BackupInfo> {
+        let context = self.context.clone();
+        // In a task of its own, so that it cleans up after a caller that goes away.
+        let restored = tokio::spawn(async move { backup::restore(&context, request.into_inner()).await }).await;
+        restored.map_err(|_| Status::unavailable("the node is stopping"))?.map(Response::new)
+    }
+
+    async fn force_new_cluster(&self, request: Request<pb::ForceNewClusterRequest>) -> Reply<pb::ForceNewClusterReply> {
+        let (context, roster) = (&self.context, self.context.roster());
+        let (Some(cluster_id), Some(last_log_index)) =
+            (context.data.cluster_id(), context.metrics(|metrics| metrics.last_log_index))
+        else {
+            return Err(Status::failed_precondition("this node holds nothing to make a cluster from"));
+        };
+        let voters = roster.members().filter(|member| roster.voters.contains(&member.id));
+        let alive = join_all(voters.map(async |voter| {
+            let found = context.identify(&voter.address).await;
+            found.is_ok_and(|node| node.node_id == voter.id && node.cluster_id == cluster_id)
+        }));
+        let alive = alive.await.into_iter().filter(|&alive| alive).count();
+        if alive * 2 > roster.voters.len() {
+            return Err(Status::failed_precondition(
+                "this node's cluster has a quorum, so nothing needs forcing: a node with an empty disk replaces itself",
+            ));
+        }
+        if context.leader().is_some() {
+            return Err(Status::failed_precondition("this node had a leader a moment ago: try again in a few seconds"));
+        }
+        if request.get_ref().accept_data_loss {
+            context.data.force_new_cluster_at_next_start().map_err(|error| Status::internal(error.to_string()))?;
+            tracing::warn!(last_log_index, "restarting as the only member of a new cluster");
+            context.restart.notify_one();
+        }
+        Ok(Response::new(pb::ForceNewClusterReply { cluster_id: cluster_id.to_owned(), last_log_index }))
     }
 }

@@ -2,21 +2,21 @@
 //!
 //! Only the first peer creates one, and only once every other answers as empty and with the same list. So
 //! a node that comes back with an empty disk, first or not, can never found a second cluster beside the old.
+//! It only says which cluster it has found, and waits for that one's leader to add it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
 use openraft::impls::BasicNode;
-use varve_proto::peer_client::PeerClient;
+use varve_proto::PeerIdentity;
 use varve_proto::rpc::Address;
-use varve_proto::{Empty, PeerIdentity};
+use varve_raft_store::new_cluster_id;
 
 use crate::context::Context;
 use crate::{ClusterOptions, Error};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, PartialEq)]
 enum Decision {
@@ -32,8 +32,10 @@ pub async fn run(context: &Context, options: &ClusterOptions) -> Result<(), Erro
     let peers: Vec<_> = options.peers.iter().map(Address::to_string).collect();
     let mut reported = String::new();
     while !context.raft.is_initialized().await.map_err(Error::stopped)? {
-        let answers = join_all(options.peers.iter().map(|peer| identify(options, peer))).await;
-        match decide(context.data.node_id(), &peers, answers) {
+        let identify = async |peer: &String| context.identify(peer).await.map_err(|status| status.message().to_owned());
+        let answers = join_all(peers.iter().map(identify)).await;
+        *context.sought_cluster.lock() = sought_cluster(&answers);
+        match decide(context.id(), &peers, answers) {
             Decision::Create(members) => return create(context, members).await,
             Decision::Impossible(reason) => return Err(Error::Peers(reason)),
             Decision::Wait(reason) if reason != reported => {
@@ -47,27 +49,28 @@ pub async fn run(context: &Context, options: &ClusterOptions) -> Result<(), Erro
     Ok(())
 }
 
-async fn identify(options: &ClusterOptions, peer: &Address) -> Result<PeerIdentity, String> {
-    let mut client = PeerClient::new(options.secret.connect(peer));
-    match tokio::time::timeout(IDENTIFY_TIMEOUT, client.identify(Empty {})).await {
-        Ok(Ok(identity)) => Ok(identity.into_inner()),
-        Ok(Err(status)) => Err(status.message().to_owned()),
-        Err(_) => Err("timed out".to_owned()),
-    }
+/// The cluster that most of the peers belong to, or an empty string.
+fn sought_cluster(answers: &[Result<PeerIdentity, String>]) -> String {
+    let clusters = || answers.iter().flatten().map(|node| &node.cluster_id).filter(|id| !id.is_empty());
+    clusters().max_by_key(|&id| clusters().filter(|&other| other == id).count()).cloned().unwrap_or_default()
 }
 
 /// A node recognises itself among the answers by its id, so it need not know its own address.
 fn decide(me: u64, peers: &[String], answers: Vec<Result<PeerIdentity, String>>) -> Decision {
     let first = answers.first().and_then(|answer| answer.as_ref().ok()).map(|identity| identity.node_id);
+    let is_member = |node: &PeerIdentity| node.node_id != me && !node.cluster_id.is_empty();
+    if let Some((peer, _)) = peers.iter().zip(&answers).find(|(_, answer)| answer.as_ref().is_ok_and(is_member)) {
+        return Decision::Wait(format!(
+            "{peer} has one, whose leader will add this node if it is at a member's address. \
+             Otherwise run `varve cluster add-learner`"
+        ));
+    }
     let mut members = BTreeMap::new();
     for (peer, answer) in peers.iter().zip(answers) {
         let identity = match answer {
             Ok(identity) => identity,
-            Err(cause) => return Decision::Wait(format!("{peer} does not answer: {cause}")),
+            Err(cause) => return Decision::Wait(cause),
         };
-        if identity.node_id != me && !identity.cluster_id.is_empty() {
-            return Decision::Wait(format!("{peer} already has one, whose leader has not called this node"));
-        }
         if identity.peers != peers {
             return Decision::Wait(format!("{peer} was started with other --peers: {:?}", identity.peers));
         }
@@ -86,7 +89,7 @@ fn decide(me: u64, peers: &[String], answers: Vec<Result<PeerIdentity, String>>)
 }
 
 pub async fn create(context: &Context, members: BTreeMap<u64, String>) -> Result<(), Error> {
-    let cluster = context.data.join(&format!("{:032x}", rand::random::<u128>()))?;
+    let cluster = context.data.join(&new_cluster_id())?;
     tracing::info!(cluster, members = members.len(), "creating a cluster");
     let members: BTreeMap<_, _> = members.into_iter().map(|(id, addr)| (id, BasicNode { addr })).collect();
     context.raft.initialize(members).await.map_err(Error::stopped)

@@ -1,21 +1,20 @@
 //! Answers to gateways.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use openraft::ReadPolicy;
 use prost::Message;
-use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 use tonic::{Request, Response, Status};
-use varve_model::now_ms;
 use varve_proto::metadata_server::Metadata;
-use varve_proto::{self as pb, rpc};
-use varve_raft_store::types::Proposal;
+use varve_proto::rpc::{self, BackupStream};
+use varve_proto::{self as pb, proposal};
+use varve_raft_store::Bug;
 
-use crate::context::Context;
+use crate::backup::{self, Backups};
+use crate::context::{Context, unreadable};
 use crate::turns::Turns;
+use crate::wire;
 
 const CALLS_IN_FLIGHT: usize = 512;
 /// Entries that may wait in the log to be applied. Their callers may have given up.
@@ -23,43 +22,41 @@ const UNAPPLIED_ENTRIES: u64 = 1024;
 /// Leaves room under the message limit for whatever else goes to a follower with it.
 const BATCH_BYTES: usize = 32 << 20;
 const QUERIES: usize = 1024;
-/// How long to wait for a quorum. The gateway then tries again, perhaps elsewhere.
-const QUORUM_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct MetadataService {
     context: Arc<Context>,
     calls: Semaphore,
     turns: Turns,
-    storage_error: SetOnce<String>,
+    backups: Arc<Backups>,
 }
 
 impl MetadataService {
-    pub fn new(context: Arc<Context>) -> Self {
-        Self { context, calls: Semaphore::new(CALLS_IN_FLIGHT), turns: Turns::default(), storage_error: SetOnce::new() }
+    pub fn new(context: Arc<Context>, backups: Arc<Backups>) -> Self {
+        Self { context, calls: Semaphore::new(CALLS_IN_FLIGHT), turns: Turns::default(), backups }
     }
 
-    /// Waits until a read has found the state unreadable.
-    pub async fn storage_failed(&self) -> &str {
-        self.storage_error.wait().await
+    fn lead<T>(&self, request: &Request<T>) -> Result<(), Status> {
+        let (named, ours) = (wire::addressee(request).0, self.context.data.cluster_id());
+        match self.context.is_leading() {
+            true if named.is_some() && named != ours => Err(rpc::another_cluster()),
+            // Its leader would be of no use to the caller.
+            false if named.is_some() && named != ours => Err(rpc::not_leader(None)),
+            true if !self.context.is_diverged() => Ok(()),
+            _ => Err(self.context.not_leader()),
+        }
     }
 
-    fn not_leader(&self) -> Status {
-        let other = self.context.leader().filter(|&leader| leader != self.context.data.node_id());
-        rpc::not_leader(other.and_then(|leader| self.context.address_of(leader)).as_deref())
-    }
-
-    fn lead(&self) -> Result<(), Status> {
-        if self.context.is_leading() { Ok(()) } else { Err(self.not_leader()) }
-    }
-
-    fn admit(&self) -> Result<SemaphorePermit<'_>, Status> {
-        self.lead()?;
+    fn admit<T>(&self, request: &Request<T>) -> Result<SemaphorePermit<'_>, Status> {
+        self.lead(request)?;
         self.calls.try_acquire().map_err(|_| overloaded())
     }
 
-    /// Whatever went wrong, the gateway does the same: it finds the leader and asks again.
-    async fn with_quorum<T, E>(&self, call: impl Future<Output = Result<T, E>>) -> Result<T, Status> {
-        timeout(QUORUM_TIMEOUT, call).await.ok().and_then(Result::ok).ok_or_else(|| self.not_leader())
+    fn reply<T>(&self, message: T) -> Result<Response<T>, Status> {
+        let mut response = Response::new(message);
+        if let Some(cluster) = self.context.data.cluster_id().and_then(|cluster| cluster.parse().ok()) {
+            response.metadata_mut().insert(rpc::CLUSTER_HEADER, cluster);
+        }
+        Ok(response)
     }
 }
 
@@ -69,7 +66,10 @@ fn overloaded() -> Status {
 
 #[tonic::async_trait]
 impl Metadata for MetadataService {
+    type BackupStream = BackupStream;
+
     async fn write(&self, request: Request<pb::Batch>) -> Result<Response<pb::BatchResult>, Status> {
+        let _call = self.admit(&request)?;
         let batch = request.into_inner();
         // Once in the log, a command that nobody can apply would stop every node.
         if batch.commands.iter().any(|command| command.kind.is_none()) {
@@ -78,33 +78,36 @@ impl Metadata for MetadataService {
         if batch.encoded_len() > BATCH_BYTES {
             return Err(Status::invalid_argument("the batch is too large"));
         }
-        let _call = self.admit()?;
         let (last, applied) = self.context.metrics(|now| (now.last_log_index, now.last_applied.map(|id| id.index)));
         if last.unwrap_or(0).saturating_sub(applied.unwrap_or(0)) > UNAPPLIED_ENTRIES {
             return Err(overloaded());
         }
-        let proposal = Proposal(pb::Proposal { time_ms: now_ms(), batch: Some(batch) });
-        Ok(Response::new(self.with_quorum(self.context.raft.client_write(proposal)).await?.data))
+        let result = self.context.propose(proposal::Kind::Batch(batch)).await?.data;
+        if result.restoring { Err(backup::restoring()) } else { self.reply(result) }
     }
 
     async fn read(&self, request: Request<pb::Queries>) -> Result<Response<pb::Answers>, Status> {
+        let _call = self.admit(&request)?;
         let queries = request.into_inner().queries;
         if queries.len() > QUERIES {
             return Err(Status::invalid_argument("too many queries"));
         }
-        let _call = self.admit()?;
-        self.with_quorum(self.context.raft.ensure_linearizable(ReadPolicy::ReadIndex)).await?;
+        if !Bug::SkipReadBarrier.is_planted() {
+            self.context.read_barrier().await?;
+        }
         let state = self.context.state.clone();
-        let answers = spawn_blocking(move || state.answer(queries, now_ms())).await.map_err(|_| self.not_leader())?;
-        let answers = answers.map_err(|error| {
-            let _ = self.storage_error.set(error.to_string());
-            Status::unavailable("the leader cannot read its disk")
-        })?;
-        Ok(Response::new(pb::Answers { answers }))
+        let answers = spawn_blocking(move || state.answer(queries, state.uptime_ms())).await;
+        let answers = answers.map_err(|_| self.context.not_leader())?.map_err(unreadable)?;
+        self.reply(pb::Answers { answers: answers.ok_or_else(backup::restoring)? })
+    }
+
+    async fn backup(&self, request: Request<pb::BackupRequest>) -> Result<Response<BackupStream>, Status> {
+        self.lead(&request)?;
+        self.reply(self.backups.take(&self.context).await?)
     }
 
     async fn turn(&self, request: Request<pb::TurnRequest>) -> Result<Response<pb::TurnReply>, Status> {
-        self.lead()?;
+        self.lead(&request)?;
         let pb::TurnRequest { repository, branch, ticket, release } = request.into_inner();
         let granted = if release {
             self.turns.release(&(repository, branch), ticket);
@@ -112,6 +115,6 @@ impl Metadata for MetadataService {
         } else {
             self.turns.wait((repository, branch), ticket).await.ok_or_else(overloaded)?
         };
-        Ok(Response::new(pb::TurnReply { granted }))
+        self.reply(pb::TurnReply { granted })
     }
 }

@@ -162,9 +162,8 @@ impl Link {
     async fn send_snapshot(&mut self, vote: Vote, snapshot: SnapshotData) -> RpcResult<Vote> {
         let SnapshotData::Outgoing(chunks) = snapshot else { return Err(unreachable("not a snapshot of this node")) };
         // After a read error the stream ends early, which the receiver refuses.
-        let chunks = tokio_stream::StreamExt::map_while(ReceiverStream::new(chunks), |chunk| {
-            chunk.inspect_err(|error| tracing::error!("cannot read a snapshot: {error}")).ok().map(Kind::Chunk)
-        });
+        let chunks =
+            tokio_stream::StreamExt::map_while(ReceiverStream::new(chunks), |chunk| chunk.ok().map(Kind::Chunk));
         let messages = stream::iter([Kind::Vote(encode_vote(vote))]).chain(chunks);
         let request = self.request(messages.map(|kind| pb::SnapshotMessage { kind: Some(kind) }));
         self.client()?

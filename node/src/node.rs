@@ -4,36 +4,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::SnapshotPolicy;
-use openraft::async_runtime::WatchReceiver;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tonic::service::InterceptorLayer;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
-use varve_proto::admin_server::AdminServer;
-use varve_proto::metadata_server::{Metadata, MetadataServer};
-use varve_proto::peer_server::PeerServer;
-use varve_proto::rpc::{Address, ClusterSecret, MESSAGE_BYTES};
+use varve_proto::rpc::{Address, AnyMetadata, ClusterSecret};
 use varve_raft_store::{DataDir, OpenError, StateMachine};
 
 use crate::addresses::{self, AddressBook};
 use crate::admin::AdminService;
-use crate::bootstrap;
+use crate::backup::Backups;
 use crate::context::{Context, Raft};
 use crate::metadata::MetadataService;
 use crate::network::Dialer;
 use crate::peer::PeerService;
-
-/// How many applied entries the log keeps, for members that are behind.
-pub const DEFAULT_LOG_RETENTION: u64 = 10_000;
+use crate::server::{self, Services};
+use crate::verify::{self, Verifier};
+use crate::{bootstrap, leadership, repair};
 
 const HEARTBEAT_MS: u64 = 120;
 /// A follower stands for election when the leader's lease (the maximum) and a timeout in this range have passed.
 const ELECTION_MS: (u64, u64) = (400, 800);
-const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
-const PING_INTERVAL: Duration = Duration::from_secs(5);
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -43,6 +35,11 @@ pub enum Error {
     NotAlone(usize),
     #[error("{0}")]
     Peers(String),
+    #[error("this node was removed from its cluster: empty its data directory before you use it again")]
+    Removed,
+    /// No fault: the process must start again, to finish `ForceNewCluster`.
+    #[error("the node must be started again")]
+    Restart,
     #[error("the node has stopped: {0}")]
     Stopped(String),
 }
@@ -59,6 +56,14 @@ impl From<io::Error> for Error {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// How many applied entries the log keeps, for members that are behind.
+    pub log_retention: u64,
+    /// How often the leader compares the replicas, if at all.
+    pub verify_interval: Option<Duration>,
+}
+
 #[derive(Clone)]
 pub struct ClusterOptions {
     /// Where the others can reach this node, if it knows.
@@ -70,18 +75,20 @@ pub struct ClusterOptions {
 pub struct Node {
     context: Arc<Context>,
     metadata: Arc<MetadataService>,
+    verifier: Arc<Verifier>,
+    backups: Arc<Backups>,
     tasks: JoinSet<Result<(), Error>>,
     stopping: CancellationToken,
 }
 
 impl Node {
     /// Starts a node that is its cluster's only member, and listens on nothing.
-    pub async fn start_alone(data: Arc<DataDir>, log_retention: u64) -> Result<Self, Error> {
-        let node = Self::start(data, None, log_retention).await?;
+    pub async fn start_alone(data: Arc<DataDir>, options: Options) -> Result<Self, Error> {
+        let node = Self::start(data, None, options).await?;
         let context = &node.context;
         let members = context.raft.with_raft_state(|state| state.membership_state.effective().nodes().count());
         match members.await.map_err(Error::stopped)? {
-            0 => bootstrap::create(context, BTreeMap::from([(context.data.node_id(), String::new())])).await?,
+            0 => bootstrap::create(context, BTreeMap::from([(context.id(), String::new())])).await?,
             1 => context.raft.trigger().elect(false).await.map_err(Error::stopped)?,
             members => {
                 node.stop().await;
@@ -91,34 +98,31 @@ impl Node {
         Ok(node)
     }
 
+    /// Lets operators call a node that runs alone.
+    pub fn listen_for_operators(&mut self, listener: TcpListener, secret: ClusterSecret) {
+        self.serve(listener, secret, None);
+    }
+
     /// Starts a node that serves gRPC on `listener`, and forms a cluster with its peers if it has none.
     pub async fn start_in_cluster(
         data: Arc<DataDir>,
         listener: TcpListener,
-        options: ClusterOptions,
-        log_retention: u64,
+        cluster: ClusterOptions,
+        options: Options,
     ) -> Result<Self, Error> {
-        let mut node = Self::start(data, Some(options.secret.clone()), log_retention).await?;
-        let (context, secret) = (node.context.clone(), options.secret.clone());
-        let peer = PeerServer::new(PeerService::new(context.clone(), &options));
-        let server = Server::builder()
-            .http2_keepalive_interval(Some(PING_INTERVAL))
-            .layer(InterceptorLayer::new(move |request| secret.check(request)))
-            .add_service(peer.max_decoding_message_size(MESSAGE_BYTES))
-            .add_service(MetadataServer::from_arc(node.metadata.clone()).max_decoding_message_size(MESSAGE_BYTES))
-            .add_service(AdminServer::new(AdminService(context.clone())));
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-        let serving = server.serve_with_incoming_shutdown(incoming, node.stopping.clone().cancelled_owned());
-        node.tasks.spawn(async { serving.await.map_err(Error::stopped) });
-        node.spawn(async move {
-            bootstrap::run(&context, &options).await?;
-            addresses::keep_announcing(&context, &options).await;
-            Ok(())
+        let mut node = Self::start(data, Some(cluster.secret.clone()), options).await?;
+        node.serve(listener, cluster.secret.clone(), Some(PeerService::new(node.context.clone(), &cluster)));
+        node.spawn(async move |context| {
+            bootstrap::run(&context, &cluster).await?;
+            tokio::select! {
+                removed = addresses::keep_announcing(&context, &cluster) => Err(removed),
+                () = repair::keep_repairing(&context) => Ok(()),
+            }
         });
         Ok(node)
     }
 
-    async fn start(data: Arc<DataDir>, secret: Option<ClusterSecret>, log_retention: u64) -> Result<Self, Error> {
+    async fn start(data: Arc<DataDir>, secret: Option<ClusterSecret>, options: Options) -> Result<Self, Error> {
         let (log, state) = data.stores()?;
         let config = openraft::Config {
             heartbeat_interval: HEARTBEAT_MS,
@@ -127,42 +131,69 @@ impl Node {
             enable_pre_vote: Some(true),
             // A restarted leader that resumed its term could reuse a log id.
             enable_leader_restore: Some(false),
-            snapshot_policy: SnapshotPolicy::LogsSinceLast(log_retention),
-            max_in_snapshot_log_to_keep: log_retention,
+            snapshot_policy: SnapshotPolicy::LogsSinceLast(options.log_retention),
+            max_in_snapshot_log_to_keep: options.log_retention,
             ..openraft::Config::default()
         };
         let config = Arc::new(config.validate().map_err(Error::stopped)?);
         let addresses = Arc::new(AddressBook::default());
-        let dialer = Dialer { data: data.clone(), addresses: addresses.clone(), secret };
+        let dialer = Dialer { data: data.clone(), addresses: addresses.clone(), secret: secret.clone() };
         let raft = Raft::new(data.node_id(), config, dialer, log, StateMachine(state.clone()));
-        let context = Arc::new(Context { raft: raft.await.map_err(Error::stopped)?, state, data, addresses });
-        let metadata = Arc::new(MetadataService::new(context.clone()));
-        let mut node = Self { context: context.clone(), metadata, tasks: JoinSet::new(), stopping: Default::default() };
-        node.spawn(async move { watch(&context).await });
+        let context = Arc::new(Context {
+            raft: raft.await.map_err(Error::stopped)?,
+            state,
+            data,
+            addresses,
+            secret,
+            sought_cluster: Default::default(),
+            heard: Default::default(),
+            diverged: Default::default(),
+            restart: Default::default(),
+        });
+        look_at_state(&context)?;
+        let (verifier, backups) = (Arc::new(Verifier::default()), Arc::new(Backups::new()));
+        let metadata = Arc::new(MetadataService::new(context.clone(), backups.clone()));
+        let (tasks, stopping) = Default::default();
+        let mut node = Self { context, metadata, verifier: verifier.clone(), backups, tasks, stopping };
+        node.spawn(async |context| watch(&context).await);
+        if let Some(interval) = options.verify_interval {
+            node.spawn(async move |context| {
+                verifier.keep_verifying(&context, interval).await;
+                Ok(())
+            });
+        }
         Ok(node)
     }
 
-    fn spawn(&mut self, task: impl Future<Output = Result<(), Error>> + Send + 'static) {
-        let task = self.stopping.clone().run_until_cancelled_owned(task);
+    fn serve(&mut self, listener: TcpListener, secret: ClusterSecret, peer: Option<PeerService>) {
+        let (context, verifier, backups) = (self.context.clone(), self.verifier.clone(), self.backups.clone());
+        let services =
+            Services { metadata: self.metadata.clone(), admin: AdminService { context, verifier, backups }, peer };
+        self.tasks.spawn(server::serve(services, listener, secret, self.stopping.clone()));
+    }
+
+    fn spawn<F: Future<Output = Result<(), Error>> + Send + 'static>(&mut self, task: impl FnOnce(Arc<Context>) -> F) {
+        let task = self.stopping.clone().run_until_cancelled_owned(task(self.context.clone()));
         self.tasks.spawn(async { task.await.unwrap_or(Ok(())) });
     }
 
     /// The service that gateways use, to be called in process.
-    pub fn metadata(&self) -> Arc<dyn Metadata> {
+    pub fn metadata(&self) -> Arc<AnyMetadata> {
         self.metadata.clone()
     }
 
     /// Waits until the node cannot go on, as after a storage error.
     pub async fn failed(&mut self) -> Error {
         tokio::select! {
-            error = self.metadata.storage_failed() => Error::stopped(error),
+            error = self.context.state.unreadable() => Error::stopped(error),
+            () = self.context.restart.notified() => Error::Restart,
             error = first_failure(&mut self.tasks) => error,
         }
     }
 
     /// Hands leadership over, lets calls in flight finish, and stops.
     pub async fn stop(mut self) {
-        hand_over(&self.context).await;
+        leadership::hand_over(&self.context).await;
         self.stopping.cancel();
         let _ = self.context.raft.shutdown().await;
         // A leader keeps its replication stream open, so the server may never be idle.
@@ -180,36 +211,29 @@ async fn first_failure(tasks: &mut JoinSet<Result<(), Error>>) -> Error {
     Error::stopped("it has nothing left to do")
 }
 
-/// Logs each change of leader, and returns when Raft stops.
+/// Acts on what the replicated state says about this node.
+fn look_at_state(context: &Context) -> Result<(), Error> {
+    verify::heed(context, context.state.overview()?.verification.as_ref());
+    if context.state.was_removed(context.id())? { Err(Error::Removed) } else { Ok(()) }
+}
+
+/// Logs each change of leader, and returns when the node must stop.
 async fn watch(context: &Context) -> Result<(), Error> {
-    let (mut metrics, mut known) = (context.raft.metrics(), None);
+    let mut known = None;
     loop {
         let (running, leader, term) =
             context.metrics(|now| (now.running_state.clone(), now.current_leader, now.current_term));
         running.map_err(Error::stopped)?;
+        look_at_state(context)?;
         if let Some(leader) = leader.filter(|&leader| known.replace((leader, term)) != Some((leader, term))) {
-            match context.address_of(leader).filter(|_| leader != context.data.node_id()) {
+            match context.roster().addresses.get(&leader) {
+                _ if leader == context.id() => tracing::info!(term, "leading"),
                 Some(address) => tracing::info!(term, leader = address, "following"),
-                None if leader == context.data.node_id() => tracing::info!(term, "leading"),
                 None => known = None,
             }
         }
-        metrics.changed().await.map_err(|_| Error::stopped("Raft has ended"))?;
-    }
-}
-
-/// Spares the cluster an election timeout, by choosing the voter that is furthest along.
-async fn hand_over(context: &Context) {
-    let me = context.data.node_id();
-    let successor = context.metrics(|metrics| {
-        let (matched, heard) = (metrics.replication.as_ref()?, metrics.heartbeat.as_ref()?);
-        let others = metrics.membership_config.voter_ids().filter(|&id| id != me);
-        others.max_by_key(|id| (matched.get(id).copied(), heard.get(id).copied()))
-    });
-    if let Some(successor) = successor.filter(|_| context.is_leading())
-        && context.raft.trigger().transfer_leader(successor).await.is_ok()
-    {
-        let wait = context.raft.wait(Some(HANDOVER_TIMEOUT));
-        let _ = wait.metrics(|metrics| metrics.current_leader.is_some_and(|leader| leader != me), "handover").await;
+        // Raft ends without a word in its metrics if it panics.
+        context.raft.is_initialized().await.map_err(Error::stopped)?;
+        tokio::time::sleep(WATCH_INTERVAL).await;
     }
 }

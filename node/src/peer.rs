@@ -2,10 +2,11 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use openraft::raft::TransferLeaderRequest;
+use openraft::raft::{StreamAppendError, StreamAppendResult, TransferLeaderRequest};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status, Streaming};
@@ -14,10 +15,10 @@ use varve_proto::peer_server::Peer;
 use varve_proto::rpc::Address;
 use varve_proto::snapshot_message::Kind;
 use varve_raft_store::SnapshotWriter;
-use varve_raft_store::types::{Snapshot, decode_log_id, decode_vote, encode_vote};
+use varve_raft_store::types::{Config, Snapshot, decode_log_id, decode_vote, encode_vote};
 
 use crate::context::Context;
-use crate::{ClusterOptions, addresses, wire};
+use crate::{ClusterOptions, addresses, status, verify, wire};
 
 pub struct PeerService {
     context: Arc<Context>,
@@ -29,6 +30,14 @@ pub struct PeerService {
 
 fn failed(error: impl std::fmt::Display) -> Status {
     Status::unavailable(error.to_string())
+}
+
+/// Unless it is refused for its vote, an append is word from the leader.
+fn append_reply(context: &Context, result: StreamAppendResult<Config>) -> pb::AppendReply {
+    if !matches!(result, Err(StreamAppendError::HigherVote(_))) {
+        *context.heard.lock() = Some(Instant::now());
+    }
+    wire::encode_append_reply(result)
 }
 
 impl PeerService {
@@ -77,8 +86,8 @@ impl Peer for PeerService {
         let requests = tokio_stream::StreamExt::map_while(self.admit(request)?, |request| {
             wire::decode_append(request.ok()?).inspect_err(|error| tracing::error!("cannot append: {error}")).ok()
         });
-        let results = self.context.raft.stream_append(requests);
-        Ok(Response::new(results.map(|result| result.map(wire::encode_append_reply).map_err(failed)).boxed()))
+        let (results, context) = (self.context.raft.stream_append(requests), self.context.clone());
+        Ok(Response::new(results.map(move |result| Ok(append_reply(&context, result.map_err(failed)?))).boxed()))
     }
 
     async fn heartbeat(&self, request: Request<pb::AppendRequest>) -> Result<Response<pb::AppendReply>, Status> {
@@ -86,7 +95,7 @@ impl Peer for PeerService {
         let previous = request.prev_log_id;
         let last = request.entries.last().map(|entry| entry.log_id).or(previous);
         let reply = self.context.raft.append_entries(request).await.map_err(failed)?;
-        Ok(Response::new(wire::encode_append_reply(reply.into_stream_result(previous, last))))
+        Ok(Response::new(append_reply(&self.context, reply.into_stream_result(previous, last))))
     }
 
     async fn request_vote(&self, request: Request<pb::VoteRequest>) -> Result<Response<pb::VoteReply>, Status> {
@@ -105,9 +114,11 @@ impl Peer for PeerService {
         let Some(Kind::Vote(vote)) = messages.message().await?.and_then(|message| message.kind) else {
             return Err(Status::invalid_argument("a snapshot must start with the leader's vote"));
         };
+        tracing::info!("receiving a snapshot");
         let snapshot = self.receive(&mut messages).await;
         let snapshot = snapshot.inspect_err(|error| tracing::warn!("dropped a snapshot: {error}")).map_err(failed)?;
         let index = snapshot.meta.last_log_id.map(|id| id.index);
+        tracing::info!(index, "installing a snapshot");
         let reply = self.context.raft.install_full_snapshot(decode_vote(vote), snapshot).await.map_err(failed)?;
         tracing::info!(index, "received a snapshot");
         Ok(Response::new(encode_vote(reply.vote)))
@@ -127,6 +138,9 @@ impl Peer for PeerService {
             cluster_id: self.context.data.cluster_id().unwrap_or_default().to_owned(),
             peers: self.peers.clone(),
             address: self.address.clone(),
+            sought_cluster_id: self.context.sought_cluster.lock().clone(),
+            version: status::VERSION.to_owned(),
+            applied_index: self.context.metrics(|metrics| metrics.last_applied.map(|id| id.index)),
         }))
     }
 
@@ -134,7 +148,12 @@ impl Peer for PeerService {
         if wire::addressee(&request).0 != self.context.data.cluster_id() {
             return Err(Status::failed_precondition("this node belongs to another cluster"));
         }
-        addresses::heard(&self.context, request.into_inner()).await;
+        addresses::heard(&self.context, request.into_inner()).await?;
         Ok(Response::new(pb::Empty {}))
+    }
+
+    async fn get_hash(&self, request: Request<pb::HashRequest>) -> Result<Response<pb::HashReply>, Status> {
+        let hash = verify::hash_at(&self.context, self.admit(request)?.index).await?;
+        Ok(Response::new(pb::HashReply { hash }))
     }
 }

@@ -6,9 +6,9 @@ use openraft::raft::{AppendEntriesRequest, StreamAppendError, StreamAppendResult
 use tonic::Request;
 use varve_proto as pb;
 use varve_proto::append_reply::Rejection;
+use varve_proto::rpc::CLUSTER_HEADER;
 use varve_raft_store::types::{self, Config, Vote, decode_log_id, decode_vote, encode_log_id, encode_vote};
 
-const CLUSTER_HEADER: &str = "varve-cluster";
 const NODE_HEADER: &str = "varve-node";
 
 pub fn addressed<T>(message: T, cluster: Option<&str>, node: Option<u64>) -> Request<T> {

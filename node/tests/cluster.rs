@@ -3,15 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use openraft::storage::RaftStateMachine;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tonic::{Code, Request, Status};
-use varve_node::{ClusterOptions, DataDir, Error, Node};
+use varve_node::{ClusterOptions, DataDir, Error, Node, Options};
 use varve_proto::admin_client::AdminClient;
 use varve_proto::metadata_client::MetadataClient;
 use varve_proto::peer_client::PeerClient;
-use varve_proto::rpc::{self, Address, ClusterSecret};
+use varve_proto::rpc::{self, Address, ClusterSecret, Connection};
 use varve_proto::{self as pb, Empty};
+use varve_raft_store::StateMachine;
+use varve_raft_store::types::encode_log_id;
+
+const OPTIONS: Options = Options { log_retention: 100, verify_interval: None };
 
 fn secret() -> ClusterSecret {
     ClusterSecret::new("secret")
@@ -37,14 +42,43 @@ async fn cluster() -> Vec<Member> {
         let data = Arc::new(DataDir::open(directory.path()).unwrap());
         // With no address of their own, as when they listen on 0.0.0.0.
         let options = ClusterOptions { advertise: None, peers: peers.clone(), secret: secret() };
-        let node = Node::start_in_cluster(data.clone(), listener, options, 100).await.unwrap();
+        let node = Node::start_in_cluster(data.clone(), listener, options, OPTIONS).await.unwrap();
         members.push(Member { node, address, data, directory });
     }
     members
 }
 
+/// A node that knows its address.
+async fn start(
+    directory: TempDir,
+    data: Arc<DataDir>,
+    listener: TcpListener,
+    peers: Vec<Address>,
+    options: Options,
+) -> Member {
+    let address: Address = listener.local_addr().unwrap().to_string().parse().unwrap();
+    let cluster = ClusterOptions { advertise: Some(address.clone()), peers, secret: secret() };
+    Member {
+        node: Node::start_in_cluster(data.clone(), listener, cluster, options).await.unwrap(),
+        address,
+        data,
+        directory,
+    }
+}
+
+/// This process may still hold the databases of a node that has stopped.
+fn copy_of(directory: &TempDir) -> TempDir {
+    let (copy, mut cp) = (tempfile::tempdir().unwrap(), std::process::Command::new("cp"));
+    assert!(cp.arg("-R").arg(directory.path().join(".")).arg(copy.path()).status().unwrap().success());
+    copy
+}
+
+fn admin(member: &Member) -> AdminClient<Connection> {
+    AdminClient::new(secret().connect(&member.address))
+}
+
 async fn status(member: &Member) -> pb::ClusterStatus {
-    AdminClient::new(secret().connect(&member.address)).status(Empty {}).await.unwrap().into_inner()
+    admin(member).status(pb::StatusRequest {}).await.unwrap().into_inner()
 }
 
 async fn read(member: &Member) -> Result<pb::Answers, Status> {
@@ -81,7 +115,10 @@ async fn calls_need_the_secret_and_the_right_addressee() {
         MetadataClient::new(stranger()).write(pb::Batch::default()).await.unwrap_err().code(),
         Code::Unauthenticated
     );
-    assert_eq!(AdminClient::new(stranger()).status(Empty {}).await.unwrap_err().code(), Code::Unauthenticated);
+    assert_eq!(
+        AdminClient::new(stranger()).status(pb::StatusRequest {}).await.unwrap_err().code(),
+        Code::Unauthenticated
+    );
     assert_eq!(PeerClient::new(stranger()).identify(Empty {}).await.unwrap_err().code(), Code::Unauthenticated);
 
     let (cluster_id, node_id) = (leader.data.cluster_id().unwrap(), leader.data.node_id());
@@ -121,17 +158,72 @@ async fn the_others_go_on_when_a_member_stops_and_it_cannot_run_alone() {
     settle(&mut members).await;
     assert_eq!(status(&members[0]).await.members.len(), 3);
 
-    // A copy, because this process may still hold the databases.
-    let copy = tempfile::tempdir().unwrap();
-    assert!(
-        std::process::Command::new("cp")
-            .arg("-R")
-            .arg(directory.path().join("."))
-            .arg(copy.path())
-            .status()
-            .unwrap()
-            .success()
-    );
-    let alone = Node::start_alone(Arc::new(DataDir::open(copy.path()).unwrap()), 100).await;
+    let copy = copy_of(&directory);
+    let alone = Node::start_alone(Arc::new(DataDir::open(copy.path()).unwrap()), OPTIONS).await;
     assert!(matches!(alone, Err(Error::NotAlone(3))));
+}
+
+/// Restarts a member with a write in its state that was never in the log.
+async fn tamper_with(Member { node, address, directory, .. }: Member, options: Options) -> Member {
+    node.stop().await;
+    let directory = copy_of(&directory);
+    let data = Arc::new(DataDir::open(directory.path()).unwrap());
+    let (_, state) = data.stores().unwrap();
+    let id = StateMachine(state.clone()).applied_state().await.unwrap().0.map(encode_log_id);
+    let proposal = pb::Proposal { kind: Some(pb::proposal::Kind::Batch(pb::Batch::default())), ..Default::default() };
+    state.apply(vec![pb::LogEntry { id, payload: Some(pb::log_entry::Payload::Proposal(proposal)) }]).unwrap();
+    drop(state);
+    start(directory, data, TcpListener::bind("127.0.0.1:0").await.unwrap(), vec![address], options).await
+}
+
+async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    for _ in 0..1200 {
+        if holds().await {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    panic!("it never happened that {what}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_that_differs_raises_an_alarm_and_serves_nothing_until_it_is_replaced() {
+    let mut members = cluster().await;
+    settle(&mut members).await;
+    let last = status(&members[0]).await.last_log_index;
+    eventually("all had applied", async || status(&members[2]).await.applied_index >= last).await;
+
+    // Only this member verifies on a schedule, so it is the leader when it finds that it is the odd one.
+    let scheduled = Options { verify_interval: Some(Duration::from_millis(1)), ..OPTIONS };
+    let odd = tamper_with(members.pop().unwrap(), scheduled).await;
+    let to_odd = || pb::MemberRequest { member: odd.data.node_id().to_string() };
+    eventually("the alarm was raised", async || {
+        for member in &members {
+            let _ = admin(member).transfer_leadership(to_odd()).await;
+        }
+        !status(&members[0]).await.alarms.is_empty()
+    })
+    .await;
+    settle(&mut members).await;
+    assert!(status(&members[0]).await.alarms[0].starts_with(&format!("{} differs", odd.address)));
+    assert_eq!(read(&odd).await.unwrap_err().code(), Code::Unavailable);
+    assert_eq!(admin(&members[0]).transfer_leadership(to_odd()).await.unwrap_err().code(), Code::FailedPrecondition);
+    let verified = admin(&members[0]).verify(pb::VerifyRequest {}).await.unwrap().into_inner();
+    assert_eq!((verified.diverged, verified.undecided), (vec![odd.data.node_id()], false));
+
+    odd.node.stop().await;
+    let peers = members.iter().map(|member| member.address.clone()).collect();
+    let (directory, listener) = (tempfile::tempdir().unwrap(), TcpListener::bind(odd.address.to_string()).await);
+    let data = Arc::new(DataDir::open(directory.path()).unwrap());
+    members.push(start(directory, data, listener.unwrap(), peers, OPTIONS).await);
+    eventually("the alarm ended", async || {
+        status(&members[2]).await.members.iter().filter(|member| member.voter).count() == 3
+            && status(&members[0]).await.alarms.is_empty()
+    })
+    .await;
+    settle(&mut members).await;
+    let verified = admin(&members[0]).verify(pb::VerifyRequest {}).await.unwrap().into_inner();
+    assert!(
+        verified.replicas.iter().all(|replica| replica.hash.len() == 32 && replica.hash == verified.replicas[0].hash)
+    );
 }

@@ -1,7 +1,7 @@
 use varve_model as model;
 use varve_model::{CommitId, Invalid};
 
-use crate::{Attributes, Commit, Entry, KeyRange};
+use crate::{Attributes, Commit, Entry, KeyRange, PartRun};
 
 impl From<model::Attributes> for Attributes {
     fn from(model::Attributes { content_type, headers, metadata }: model::Attributes) -> Self {
@@ -16,14 +16,16 @@ impl From<Attributes> for model::Attributes {
 }
 
 impl From<model::Entry> for Entry {
-    fn from(model::Entry { address, size, etag, modified_ms, attributes }: model::Entry) -> Self {
-        Self { address, size, etag, modified_ms, attributes: Some(attributes.into()) }
+    fn from(model::Entry { address, size, etag, modified_ms, attributes, parts }: model::Entry) -> Self {
+        let parts = parts.into_iter().map(|model::PartRun { size, count }| PartRun { size, count }).collect();
+        Self { address, size, etag, modified_ms, attributes: Some(attributes.into()), parts }
     }
 }
 
 impl From<Entry> for model::Entry {
-    fn from(Entry { address, size, etag, modified_ms, attributes }: Entry) -> Self {
-        Self { address, size, etag, modified_ms, attributes: attributes.unwrap_or_default().into() }
+    fn from(Entry { address, size, etag, modified_ms, attributes, parts }: Entry) -> Self {
+        let parts = parts.into_iter().map(|PartRun { size, count }| model::PartRun { size, count }).collect();
+        Self { address, size, etag, modified_ms, attributes: attributes.unwrap_or_default().into(), parts }
     }
 }
 

@@ -15,4 +15,7 @@ mod generated {
 
 pub use generated::*;
 
+/// The `.proto` files, compiled, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
 pub use rules::{JOB_LEASE_MS, TURN_LEASE_MS};

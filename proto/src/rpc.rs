@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use futures::stream::BoxStream;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tonic::metadata::AsciiMetadataValue;
@@ -13,8 +14,18 @@ use tonic::transport::{Channel, Endpoint, Uri};
 use tonic::{Request, Status};
 use varve_model::Invalid;
 
+use crate::BackupPiece;
+use crate::metadata_server::Metadata;
+
 /// Above anything that the limits on batches, answers and replication allow.
 pub const MESSAGE_BYTES: usize = 64 << 20;
+
+/// Names the cluster that a call is meant for, or that an answer comes from.
+pub const CLUSTER_HEADER: &str = "varve-cluster";
+
+pub type BackupStream = BoxStream<'static, Result<BackupPiece, Status>>;
+/// A node as a gateway sees it, in this process or across the network.
+pub type AnyMetadata = dyn Metadata<BackupStream = BackupStream>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const PING_INTERVAL: Duration = Duration::from_secs(1);
@@ -52,9 +63,8 @@ pub type Connection = InterceptedService<Channel, ClusterSecret>;
 
 impl ClusterSecret {
     pub fn new(secret: &str) -> Self {
-        // Hashed, so that any text fits in a header.
-        let token = format!("Bearer {}", hex::encode(Sha256::digest(secret)));
-        let mut value: AsciiMetadataValue = token.parse().expect("hexadecimal digits are a valid header");
+        let mut value: AsciiMetadataValue =
+            token(secret.as_bytes()).parse().expect("hexadecimal digits are a valid header");
         value.set_sensitive(true);
         Self(value)
     }
@@ -69,13 +79,22 @@ impl ClusterSecret {
         InterceptedService::new(channel, self.clone())
     }
 
-    /// The server's side: lets a call through only if it presents this secret.
+    /// The server's side: lets a call through only if it presents this secret, hashed or, as an operator's
+    /// own client may, as it is.
     pub fn check(&self, request: Request<()>) -> Result<Request<()>, Status> {
-        match request.metadata().get("authorization") {
-            Some(given) if bool::from(given.as_bytes().ct_eq(self.0.as_bytes())) => Ok(request),
-            _ => Err(Status::unauthenticated("the cluster secret is wrong: check VARVE_CLUSTER_SECRET")),
+        let given = request.metadata().get("authorization").map_or(&[][..], |given| given.as_bytes());
+        let matches = |token: &[u8]| bool::from(token.ct_eq(self.0.as_bytes()));
+        if matches(given) || given.strip_prefix(b"Bearer ").is_some_and(|plain| matches(token(plain).as_bytes())) {
+            Ok(request)
+        } else {
+            Err(Status::unauthenticated("the cluster secret is wrong: check VARVE_CLUSTER_SECRET"))
         }
     }
+}
+
+/// Hashed, so that any text fits in a header.
+fn token(secret: &[u8]) -> String {
+    format!("Bearer {}", hex::encode(Sha256::digest(secret)))
 }
 
 impl Interceptor for ClusterSecret {
@@ -87,14 +106,19 @@ impl Interceptor for ClusterSecret {
 
 /// The answer of a node that cannot act as the leader.
 pub fn not_leader(leader: Option<&str>) -> Status {
-    match leader.and_then(|address| address.parse().ok()) {
-        Some(address) => {
-            let mut status = Status::unavailable("this node is not the leader");
-            status.metadata_mut().insert(LEADER_HEADER, address);
+    match leader.filter(|leader| !leader.is_empty()).and_then(|leader| Some((leader, leader.parse().ok()?))) {
+        Some((leader, header)) => {
+            let mut status = Status::unavailable(format!("this node is not the leader: {leader} is"));
+            status.metadata_mut().insert(LEADER_HEADER, header);
             status
         }
         None => Status::unavailable("the cluster has no leader"),
     }
+}
+
+/// A leader's answer to a gateway that has been serving another cluster.
+pub fn another_cluster() -> Status {
+    Status::failed_precondition("the nodes now belong to another cluster")
 }
 
 /// The leader that a [`not_leader`] answer points to.
@@ -123,5 +147,8 @@ mod tests {
         assert!(secret.check(signed_by(secret.clone())).is_ok());
         assert!(secret.check(signed_by(ClusterSecret::new("other"))).is_err());
         assert!(secret.check(Request::new(())).is_err());
+        let presenting = |header: &'static str| signed_by(ClusterSecret(AsciiMetadataValue::from_static(header)));
+        let accepted = |header| ClusterSecret::new("plain").check(presenting(header)).is_ok();
+        assert_eq!(["Bearer plain", "plain", "Bearer ", "Bearer plain2"].map(accepted), [true, false, false, false]);
     }
 }

@@ -56,6 +56,10 @@ impl Task {
         Self { repository, kind: Some(task::Kind::CompactBranch(branch.to_owned())) }
     }
 
+    pub fn back_up() -> Self {
+        Self { repository: 0, kind: Some(task::Kind::BackUp(Empty {})) }
+    }
+
     pub fn expire_upload(repository: u64, upload: &str) -> Self {
         Self { repository, kind: Some(task::Kind::ExpireUpload(upload.to_owned())) }
     }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use varve_proto::Identity;
 
-use crate::{FORMAT_VERSION, LogStore, State};
+use crate::{FORMAT_VERSION, LogStore, State, snapshot, survivor};
 
 const IDENTITY_FILE: &str = "identity";
 const IDENTITY_MAGIC: &[u8] = b"varve data directory\n";
@@ -30,11 +30,15 @@ pub struct DataDir {
     path: PathBuf,
     node_id: u64,
     cluster_id: OnceLock<String>,
-    joining: Mutex<()>,
+    writing: Mutex<()>,
     _lock: File,
 }
 
 impl DataDir {
+    pub fn exists(path: &Path) -> bool {
+        path.join(IDENTITY_FILE).exists()
+    }
+
     /// Opens the directory, or makes a new node in it if it is missing or empty. A refusal changes nothing.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         let failed = |error| OpenError::Io(path.to_owned(), error);
@@ -45,29 +49,26 @@ impl DataDir {
             TryLockError::Error(error) => failed(error),
         })?;
 
-        let identity = match fs::read(path.join(IDENTITY_FILE)) {
-            Ok(bytes) => bytes.strip_prefix(IDENTITY_MAGIC).and_then(|bytes| Identity::decode(bytes).ok()),
+        let mut identity = match fs::read(path.join(IDENTITY_FILE)) {
+            Ok(bytes) => decode_identity(&bytes).map_err(failed)?,
             Err(error) if error.kind() == io::ErrorKind::NotFound => create_identity(path).map_err(failed)?,
             Err(error) => return Err(failed(error)),
-        };
-        let identity =
-            identity.filter(|found| found.node_id != 0).ok_or_else(|| OpenError::Foreign(path.to_owned()))?;
+        }
+        .ok_or_else(|| OpenError::Foreign(path.to_owned()))?;
         if identity.format_version > FORMAT_VERSION {
             return Err(OpenError::Newer(path.to_owned(), identity.format_version));
         }
+        if identity.force_new_cluster {
+            identity = force_new_cluster(path, identity.node_id).map_err(failed)?;
+        }
         let cluster_id = if identity.cluster_id.is_empty() { OnceLock::new() } else { identity.cluster_id.into() };
-        Ok(Self { path: path.to_owned(), node_id: identity.node_id, cluster_id, joining: Mutex::new(()), _lock: lock })
+        Ok(Self { path: path.to_owned(), node_id: identity.node_id, cluster_id, writing: Mutex::new(()), _lock: lock })
     }
 
     /// Opens both databases. They are created only while the node has no cluster: a member that has lost one
     /// would otherwise come back under its old id, having forgotten its votes and what it acknowledged.
     pub fn stores(&self) -> Result<(LogStore, State), OpenError> {
-        let create = self.cluster_id().is_none();
-        let open = || {
-            let stores = (LogStore::open(&self.path.join("log"), create)?, State::open(&self.path, create)?);
-            sync_directory(&self.path).map(|()| stores)
-        };
-        open().map_err(|error| OpenError::Io(self.path.clone(), error))
+        open_stores(&self.path, self.cluster_id().is_none()).map_err(|error| OpenError::Io(self.path.clone(), error))
     }
 
     pub fn path(&self) -> &Path {
@@ -87,17 +88,45 @@ impl DataDir {
         if let Some(joined) = self.cluster_id() {
             return Ok(joined);
         }
-        let _one_at_a_time = self.joining.lock();
+        let _one_at_a_time = self.writing.lock();
         if self.cluster_id().is_none() {
-            write_identity(&self.path, self.node_id, cluster_id)?;
+            write_identity(&self.path, &identity(self.node_id, cluster_id))?;
         }
         Ok(self.cluster_id.get_or_init(|| cluster_id.to_owned()))
+    }
+
+    /// Durably notes that the next [`Self::open`] is to make this node the only member of a new cluster.
+    pub fn force_new_cluster_at_next_start(&self) -> io::Result<()> {
+        let _one_at_a_time = self.writing.lock();
+        let now = identity(self.node_id, self.cluster_id().unwrap_or_default());
+        write_identity(&self.path, &Identity { force_new_cluster: true, ..now })
     }
 
     /// Durably stores a small file that only the owner can read.
     pub fn write_file(&self, name: &str, content: &[u8]) -> io::Result<()> {
         replace_file(&self.path.join(name), content)
     }
+}
+
+pub fn new_cluster_id() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}
+
+fn open_stores(path: &Path, create: bool) -> io::Result<(LogStore, State)> {
+    let (log, state) = (LogStore::open(&path.join("log"), create)?, State::open(path, create)?);
+    let applied = state.read(|view| snapshot::position(view))?.last_log_id.map(|id| id.index);
+    if applied < log.purged()?.map(|id| id.index) {
+        return Err(io::Error::other("its state is damaged, and lacks entries that the log no longer has"));
+    }
+    sync_directory(path).map(|()| (log, state))
+}
+
+/// The new cluster id comes last, and keeps the other members of the old cluster out.
+fn force_new_cluster(path: &Path, node_id: u64) -> io::Result<Identity> {
+    let (log, state) = open_stores(path, false)?;
+    survivor::stand_alone(&log, &state, node_id)?;
+    let identity = identity(node_id, &new_cluster_id());
+    write_identity(path, &identity).map(|()| identity)
 }
 
 /// Returns `None` if the directory holds somebody else's files.
@@ -111,15 +140,28 @@ fn create_identity(path: &Path) -> io::Result<Option<Identity>> {
         }
     }
     // Below 2^53, so that an id survives a JSON parser that reads numbers as doubles.
-    let identity = write_identity(path, rand::random_range(1..1 << 53), "")?;
+    let identity = identity(rand::random_range(1..1 << 53), "");
+    write_identity(path, &identity)?;
     sync_directory(&path.join(".."))?;
     Ok(Some(identity))
 }
 
-fn write_identity(path: &Path, node_id: u64, cluster_id: &str) -> io::Result<Identity> {
-    let identity = Identity { format_version: FORMAT_VERSION, node_id, cluster_id: cluster_id.to_owned() };
-    replace_file(&path.join(IDENTITY_FILE), &[IDENTITY_MAGIC, &identity.encode_to_vec()].concat())?;
-    Ok(identity)
+fn identity(node_id: u64, cluster_id: &str) -> Identity {
+    Identity { format_version: FORMAT_VERSION, node_id, cluster_id: cluster_id.to_owned(), force_new_cluster: false }
+}
+
+/// The file is the magic, the message and the message's BLAKE3 hash.
+fn write_identity(path: &Path, identity: &Identity) -> io::Result<()> {
+    let message = identity.encode_to_vec();
+    replace_file(&path.join(IDENTITY_FILE), &[IDENTITY_MAGIC, &message, blake3::hash(&message).as_bytes()].concat())
+}
+
+/// Returns `None` if the file is somebody else's.
+fn decode_identity(bytes: &[u8]) -> io::Result<Option<Identity>> {
+    let Some(rest) = bytes.strip_prefix(IDENTITY_MAGIC) else { return Ok(None) };
+    let whole = rest.split_last_chunk::<32>().filter(|(message, hash)| blake3::hash(message) == **hash);
+    let identity = whole.and_then(|(message, _)| Identity::decode(message).ok());
+    identity.map(Some).ok_or_else(|| io::Error::other(format!("its file {IDENTITY_FILE:?} is damaged")))
 }
 
 /// After a crash at any moment, the file has its old content or its new one.
@@ -170,9 +212,21 @@ mod tests {
     #[test]
     fn a_newer_format_is_refused() {
         let dir = tempfile::tempdir().unwrap();
-        let identity = Identity { format_version: FORMAT_VERSION + 1, node_id: 1, cluster_id: String::new() };
-        fs::write(dir.path().join(IDENTITY_FILE), [IDENTITY_MAGIC, &identity.encode_to_vec()].concat()).unwrap();
+        write_identity(dir.path(), &Identity { format_version: FORMAT_VERSION + 1, ..identity(1, "") }).unwrap();
         assert!(matches!(DataDir::open(dir.path()), Err(OpenError::Newer(..))));
+    }
+
+    #[test]
+    fn a_damaged_identity_is_never_taken_for_another() {
+        let dir = tempfile::tempdir().unwrap();
+        DataDir::open(dir.path()).unwrap().join("a").unwrap();
+        let whole = fs::read(dir.path().join(IDENTITY_FILE)).unwrap();
+        for at in 0..whole.len() {
+            let mut damaged = whole.clone();
+            damaged[at] ^= 1;
+            fs::write(dir.path().join(IDENTITY_FILE), damaged).unwrap();
+            assert!(DataDir::open(dir.path()).is_err());
+        }
     }
 
     #[test]

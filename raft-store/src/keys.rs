@@ -8,9 +8,15 @@ use prost::Message;
 use varve_proto::{KeyRange, Task};
 
 /// `Applied`.
-pub const APPLIED: &[u8] = b"m/applied";
+pub const APPLIED: &[u8] = b"c/applied";
+/// The attempt that is restoring a backup, while one is.
+pub const RESTORING: &[u8] = b"c/restoring";
+/// The latest `Verification`.
+pub const VERIFICATION: &[u8] = b"c/verification";
 /// The highest time proposed so far.
 pub const CLOCK: &[u8] = b"m/clock";
+/// The highest uptime proposed so far.
+pub const UPTIME: &[u8] = b"m/uptime";
 /// The last number given to a repository, a session or a claim.
 pub const COUNTER: &[u8] = b"m/counter";
 /// `Installation`.
@@ -56,9 +62,19 @@ pub fn credentials() -> Keys {
     everything().and("k")
 }
 
+/// What is true only of this Raft group, and so is never taken from a backup.
+pub fn of_cluster() -> Keys {
+    everything().and("c/")
+}
+
 /// Session id → `Session`.
 pub fn sessions() -> Keys {
-    everything().and("s")
+    of_cluster().and("session/")
+}
+
+/// Node id → `Member`, for each that has left.
+pub fn removed() -> Keys {
+    of_cluster().and("removed/")
 }
 
 /// Name → repository id, while the repository is initial or active.

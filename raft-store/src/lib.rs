@@ -9,27 +9,36 @@
 //! - `query` answers reads from one RocksDB snapshot. Linearizability is the caller's job.
 //! - The state is synced only when Raft asks for a snapshot, which is what allows the log to be purged.
 //!   Snapshots are never stored: they are streamed from the live state, into a new database that one rename
-//!   makes current.
+//!   makes current. A backup is the same stream, and is restored through the log.
+//! - A node that has lost anything that it synced refuses to open, and one that cannot read its state stops.
 //!
 //! Nothing here touches the blockstore.
 
 mod apply;
+mod backup;
 mod data_dir;
+mod hashing;
+mod high_water;
 mod keys;
 mod log;
 mod machine;
+mod planted;
 mod query;
 mod records;
 mod snapshot;
 mod state;
+mod survivor;
 mod transaction;
 pub mod types;
+mod uptime;
 
-pub use data_dir::{DataDir, OpenError};
+pub use backup::BackupReader;
+pub use data_dir::{DataDir, OpenError, new_cluster_id};
 pub use log::LogStore;
 pub use machine::StateMachine;
+pub use planted::Bug;
 pub use snapshot::{SnapshotData, SnapshotWriter};
-pub use state::State;
+pub use state::{Overview, State};
 
-/// The layout of the data directory, and of snapshots. A newer one is refused.
+/// The layout of the data directory, and of snapshots and backups. A newer one is refused.
 const FORMAT_VERSION: u32 = 1;

@@ -13,6 +13,8 @@ use prost::Message;
 use rocksdb::{DB, IteratorMode, WriteBatch};
 use varve_proto as pb;
 
+use crate::high_water::HighWater;
+use crate::planted::Bug;
 use crate::records::{bounded, database_options, decode};
 use crate::types::{self, Config, Entry, LogId, Vote};
 
@@ -49,10 +51,28 @@ impl LogStore {
         let mut options = database_options(create);
         options.set_manual_wal_flush(true);
         let db = Arc::new(DB::open(&options, path).map_err(io::Error::other)?);
-        let (syncs, waiting) = mpsc::channel();
+        let (high_water, (syncs, waiting)) = (HighWater::open(path, &db)?, mpsc::channel());
         let reader = LogReader { db: db.clone() };
-        let syncer = thread::Builder::new().name("log-sync".into()).spawn(move || sync_in_groups(&db, &waiting))?;
+        let syncer = thread::Builder::new().name("log-sync".into());
+        let syncer = syncer.spawn(move || sync_in_groups(&db, &high_water, &waiting))?;
         Ok(Self { reader, syncs: Some(syncs), syncer: Some(syncer) })
+    }
+
+    /// The log no longer holds the entries up to this one.
+    pub(crate) fn purged(&self) -> io::Result<Option<pb::LogId>> {
+        self.reader.get(PURGED)
+    }
+
+    /// A bounded number of the entries from `index` on.
+    pub(crate) fn entries_from(&self, index: u64) -> io::Result<Vec<Entry>> {
+        self.reader.read(index..u64::MAX, IteratorMode::Start, READ_BYTES)
+    }
+
+    /// Blocks until the purge is durable.
+    pub(crate) fn purge_now(&self, last: pb::LogId) -> io::Result<()> {
+        let (done, synced) = mpsc::channel();
+        self.write(purging(last), Box::new(move |result| drop(done.send(result))))?;
+        synced.recv().map_err(io::Error::other)?
     }
 
     /// The batch is readable at once, and durable when `on_synced` is called.
@@ -70,10 +90,13 @@ impl LogStore {
 }
 
 /// One fsync serves everything that was written while the previous one ran.
-fn sync_in_groups(db: &DB, waiting: &mpsc::Receiver<OnSynced>) {
+fn sync_in_groups(db: &DB, high_water: &HighWater, waiting: &mpsc::Receiver<OnSynced>) {
     while let Ok(first) = waiting.recv() {
         let group: Vec<_> = std::iter::once(first).chain(waiting.try_iter()).collect();
-        let result = db.flush_wal(true);
+        let result = match Bug::SkipLogFsync.is_planted() {
+            false => high_water.sync(db).map_err(|error| error.to_string()),
+            true => db.flush_wal(false).map_err(String::from),
+        };
         for on_synced in group {
             on_synced(result.clone().map_err(io::Error::other));
         }
@@ -163,7 +186,7 @@ impl RaftLogStorage<Config> for LogStore {
     type LogReader = LogReader;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Config>> {
-        let last_purged_log_id = self.reader.get::<pb::LogId>(PURGED)?.map(types::decode_log_id);
+        let last_purged_log_id = self.purged()?.map(types::decode_log_id);
         let last = self.reader.read(0..u64::MAX, IteratorMode::End, 0)?.pop();
         Ok(LogState { last_purged_log_id, last_log_id: last.map(|entry| entry.log_id).or(last_purged_log_id) })
     }
@@ -198,10 +221,14 @@ impl RaftLogStorage<Config> for LogStore {
     }
 
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
-        let keys = entry_keys(0..last.index + 1);
-        let mut batch = WriteBatch::default();
-        batch.put(PURGED, types::encode_log_id(last).encode_to_vec());
-        batch.delete_range(keys.start, keys.end);
-        self.write(batch, Box::new(drop))
+        self.write(purging(types::encode_log_id(last)), Box::new(drop))
     }
+}
+
+fn purging(last: pb::LogId) -> WriteBatch {
+    let keys = entry_keys(0..last.index + 1);
+    let mut batch = WriteBatch::default();
+    batch.put(PURGED, last.encode_to_vec());
+    batch.delete_range(keys.start, keys.end);
+    batch
 }

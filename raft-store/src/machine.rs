@@ -5,7 +5,8 @@ use std::io;
 use futures::{Stream, StreamExt};
 use openraft::storage::{EntryResponder, RaftSnapshotBuilder, RaftStateMachine};
 use tokio::task::spawn_blocking;
-use varve_proto::{BatchResult, LogEntry};
+use varve_proto::log_entry::Payload;
+use varve_proto::{BatchResult, LogEntry, Proposal, proposal};
 
 use crate::records::View;
 use crate::transaction::Transaction;
@@ -19,14 +20,33 @@ const APPLY_ENTRIES: usize = 32;
 pub struct StateMachine(pub State);
 
 impl State {
-    /// Applies committed entries in one write batch. This blocks on the disk.
+    /// Applies committed entries, in as few write batches as it can. This blocks on the disk.
     pub fn apply(&self, entries: Vec<LogEntry>) -> io::Result<Vec<BatchResult>> {
+        let (mut results, mut group) = (Vec::new(), Vec::new());
+        for entry in entries {
+            let hash_at = entry.id.filter(|_| asks_for_hash(&entry));
+            group.push(entry);
+            if let Some(id) = hash_at {
+                results.extend(self.apply_together(std::mem::take(&mut group))?);
+                self.start_hashing(id.index)?;
+            }
+        }
+        results.extend(self.apply_together(group)?);
+        Ok(results)
+    }
+
+    pub(crate) fn apply_together(&self, entries: Vec<LogEntry>) -> io::Result<Vec<BatchResult>> {
         let database = self.current();
         let mut txn = Transaction::new(View::new(&database.db));
         let results = entries.into_iter().map(|entry| apply::entry(&mut txn, entry)).collect::<io::Result<_>>()?;
+        self.uptime().observe(txn.uptime_ms);
         database.db.write(txn.into_batch()).map_err(io::Error::other)?;
         Ok(results)
     }
+}
+
+fn asks_for_hash(entry: &LogEntry) -> bool {
+    matches!(entry.payload, Some(Payload::Proposal(Proposal { kind: Some(proposal::Kind::HashState(_)), .. })))
 }
 
 impl RaftStateMachine<Config> for StateMachine {

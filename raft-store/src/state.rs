@@ -8,10 +8,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 use rocksdb::{BlockBasedOptions, Cache, DB};
-use varve_proto::{Answer, Query};
+use tokio::sync::SetOnce;
+use varve_proto::{Answer, Installation, Member, Query, Verification};
 
 use crate::data_dir::{replace_file, sync_directory};
-use crate::records::{View, database_options};
+use crate::hashing::Hashes;
+use crate::keys;
+use crate::records::{Records, View, database_options, decode};
+use crate::uptime::Uptime;
 
 /// Holds the number `n` of the directory `state-<n>` that is current.
 const POINTER_FILE: &str = "state";
@@ -26,6 +30,16 @@ struct Shared {
     root: PathBuf,
     current: RwLock<Arc<Database>>,
     last_number: AtomicU64,
+    uptime: Uptime,
+    hashes: Hashes,
+    unreadable: SetOnce<String>,
+}
+
+/// What the state says about the cluster itself.
+pub struct Overview {
+    pub installation: Installation,
+    pub verification: Option<Verification>,
+    pub restoring: bool,
 }
 
 pub struct Database {
@@ -76,6 +90,16 @@ impl Database {
     }
 }
 
+impl Overview {
+    fn of(view: &View<'_>) -> io::Result<Self> {
+        Ok(Self {
+            installation: view.get(keys::INSTALLATION)?.unwrap_or_default(),
+            verification: view.get(keys::VERIFICATION)?,
+            restoring: view.has(keys::RESTORING)?,
+        })
+    }
+}
+
 impl State {
     pub(crate) fn open(root: &Path, create: bool) -> io::Result<Self> {
         let current = match fs::read_to_string(root.join(POINTER_FILE)) {
@@ -94,15 +118,63 @@ impl State {
                 fs::remove_dir_all(entry.path())?;
             }
         }
-        let last_number = current.number.into();
-        Ok(Self(Arc::new(Shared { root: root.to_owned(), current: RwLock::new(Arc::new(current)), last_number })))
+        let uptime = Uptime::starting_at(View::new(&current.db).get(keys::UPTIME)?.unwrap_or(0));
+        Ok(Self(Arc::new(Shared {
+            root: root.to_owned(),
+            last_number: current.number.into(),
+            current: RwLock::new(Arc::new(current)),
+            uptime,
+            hashes: Hashes::default(),
+            unreadable: SetOnce::new(),
+        })))
     }
 
-    /// Answers the queries from what has been applied so far. This blocks on the disk.
-    pub fn answer(&self, queries: Vec<Query>, now_ms: u64) -> io::Result<Vec<Answer>> {
-        let database = self.current();
-        let view = View::new(&database.db);
-        queries.into_iter().map(|query| crate::query::answer(&view, query, now_ms)).collect()
+    /// Answers the queries from what has been applied so far, unless that is part of a backup which is being
+    /// restored. This blocks on the disk.
+    pub fn answer(&self, queries: Vec<Query>, uptime_ms: u64) -> io::Result<Option<Vec<Answer>>> {
+        self.read(|view| {
+            let answers = queries.into_iter().map(|query| crate::query::answer(view, query, uptime_ms));
+            if view.has(keys::RESTORING)? { Ok(None) } else { answers.collect::<io::Result<_>>().map(Some) }
+        })
+    }
+
+    pub fn overview(&self) -> io::Result<Overview> {
+        self.read(Overview::of)
+    }
+
+    /// The members that have left the cluster.
+    pub fn removed(&self) -> io::Result<Vec<Member>> {
+        self.read(|view| view.scan(keys::removed().all()).map(|record| decode(&record?.1)).collect())
+    }
+
+    pub fn was_removed(&self, id: u64) -> io::Result<bool> {
+        self.read(|view| view.has(&keys::removed().key(id.to_be_bytes())))
+    }
+
+    /// What to stamp a proposal with.
+    pub fn uptime_ms(&self) -> u64 {
+        self.0.uptime.now_ms()
+    }
+
+    /// Waits until a read, of any kind, has failed. The node must then stop.
+    pub async fn unreadable(&self) -> &str {
+        self.0.unreadable.wait().await
+    }
+
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&View<'_>) -> io::Result<T>) -> io::Result<T> {
+        self.stop_on_error(read(&View::new(&self.current().db)))
+    }
+
+    pub(crate) fn stop_on_error<T>(&self, result: io::Result<T>) -> io::Result<T> {
+        result.inspect_err(|error| drop(self.0.unreadable.set(error.to_string())))
+    }
+
+    pub(crate) fn uptime(&self) -> &Uptime {
+        &self.0.uptime
+    }
+
+    pub(crate) fn hashes(&self) -> &Hashes {
+        &self.0.hashes
     }
 
     pub(crate) fn current(&self) -> Arc<Database> {
@@ -117,6 +189,7 @@ impl State {
     /// The old database is removed once its last reader has finished.
     pub(crate) fn switch_to(&self, database: Database) -> io::Result<()> {
         database.make_current(&self.0.root)?;
+        self.0.uptime.observe(View::new(&database.db).get(keys::UPTIME)?.unwrap_or(0));
         let old = std::mem::replace(&mut *self.0.current.write(), Arc::new(database));
         old.directory.keep.store(false, Ordering::SeqCst);
         Ok(())

@@ -21,17 +21,23 @@ pub struct Transaction<'a> {
     cleared: Vec<Range<Vec<u8>>>,
     /// What `writes` held before each change that the current command made.
     undo: Vec<(Vec<u8>, Option<Write>)>,
-    /// The state machine's time.
+    /// The state machine's time of day, for showing to people.
     pub now_ms: u64,
+    /// Its time for leases and expiry.
+    pub uptime_ms: u64,
 }
 
 impl<'a> Transaction<'a> {
     pub fn new(base: View<'a>) -> Self {
-        Self { base, writes: BTreeMap::new(), cleared: Vec::new(), undo: Vec::new(), now_ms: 0 }
+        Self { base, writes: BTreeMap::new(), cleared: Vec::new(), undo: Vec::new(), now_ms: 0, uptime_ms: 0 }
     }
 
     pub fn put(&mut self, key: impl Into<Vec<u8>>, value: &impl Message) {
-        self.write(key.into(), Some(value.encode_to_vec()));
+        self.put_bytes(key.into(), value.encode_to_vec());
+    }
+
+    pub fn put_bytes(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        self.write(key, Some(value));
     }
 
     pub fn delete(&mut self, key: Vec<u8>) {
@@ -57,6 +63,13 @@ impl<'a> Transaction<'a> {
     /// Raises the counter at `key`, and returns its new value. The first is 1.
     pub fn next_number(&mut self, key: &[u8]) -> io::Result<u64> {
         let number = self.get::<u64>(key)?.unwrap_or(0) + 1;
+        self.put(key, &number);
+        Ok(number)
+    }
+
+    /// Raises the number at `key` to `least`, unless it is higher, and returns it.
+    pub fn raise(&mut self, key: &[u8], least: u64) -> io::Result<u64> {
+        let number = least.max(self.get(key)?.unwrap_or(0));
         self.put(key, &number);
         Ok(number)
     }

@@ -24,7 +24,10 @@ pub struct Proposal(pub pb::Proposal);
 
 impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} commands", self.0.batch.as_ref().map_or(0, |batch| batch.commands.len()))
+        match &self.0.kind {
+            Some(pb::proposal::Kind::Batch(batch)) => write!(f, "{} commands", batch.commands.len()),
+            _ => f.write_str("an operator's request"),
+        }
     }
 }
 

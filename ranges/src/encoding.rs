@@ -1,6 +1,6 @@
 //! The values in a tree file. Numbers are LEB128, and text and maps start with their length.
 
-use varve_model::{Attributes, Entry, Metadata, TreeId};
+use varve_model::{Attributes, Entry, Metadata, PartRun, TreeId};
 
 /// A metarange's record of one file below it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,6 +35,8 @@ pub fn encode_entry(entry: &Entry) -> Vec<u8> {
             put_bytes(&mut out, text.as_bytes());
         }
     }
+    put_number(&mut out, entry.parts.len() as u64);
+    entry.parts.iter().flat_map(|run| [run.size, run.count]).for_each(|number| put_number(&mut out, number));
     out
 }
 
@@ -71,7 +73,8 @@ impl<'a> Reader<'a> {
     pub fn entry(mut self) -> Option<Entry> {
         let (size, modified_ms, etag, address) = (self.number()?, self.number()?, self.text()?, self.text()?);
         let attributes = Attributes { content_type: self.text()?, headers: self.map()?, metadata: self.map()? };
-        Some(Entry { address, size, etag, modified_ms, attributes })
+        let parts = (0..self.number()?).map(|_| Some(PartRun { size: self.number()?, count: self.number()? }));
+        Some(Entry { address, size, etag, modified_ms, attributes, parts: parts.collect::<Option<_>>()? })
     }
 
     pub fn child(mut self, level: u8, last: &[u8]) -> Option<Child> {

@@ -167,6 +167,7 @@ mod tests {
         let mut entry =
             Entry { address: "d/1".into(), size: 300, etag: "e".into(), modified_ms: 7, ..Entry::default() };
         entry.attributes.metadata.insert("k".into(), "v".into());
+        entry.parts = varve_model::PartRun::of(&[120, 120, 60]);
         let mut draft = Draft::default();
         draft.push(b"a", &encode_entry(&entry));
         draft.finish(0).unwrap()
@@ -174,7 +175,7 @@ mod tests {
 
     #[test]
     fn the_content_is_pinned() {
-        let record = b"\x01a\xac\x02\x07\x01e\x03d/1\x00\x00\x01\x01k\x01v";
+        let record = b"\x01a\xac\x02\x07\x01e\x03d/1\x00\x00\x01\x01k\x01v\x02\x78\x02\x3c\x01";
         assert_eq!(sample().content, [record.as_slice(), &[0, 0, 0, 0], &[1, 0, 0, 0], &[0, 1]].concat());
     }
 

@@ -14,6 +14,7 @@
 
 mod apply;
 mod builder;
+mod check;
 mod cursor;
 mod diff;
 mod encoding;
@@ -22,6 +23,7 @@ mod merge;
 mod shape;
 mod trees;
 
+pub use check::{Check, Checked};
 pub use diff::{Diff, Difference, Scan};
 pub use merge::{Comparison, MergeOutcome, Strategy, ThreeWay};
 pub use shape::Shape;

@@ -79,14 +79,15 @@ impl Trees {
 
     /// Fetches a file once, however many callers want it.
     pub(crate) async fn load(&self, id: TreeId) -> Result<Arc<File>> {
-        let fetch = async {
-            let stored = Box::pin(self.namespace.read(&address(id))).await.map_err(|error| match error {
-                varve_blockstore::Error::NotFound(_) => Error::Corrupt(id, "it is missing from the blockstore"),
-                other => other.into(),
-            })?;
-            spawn_blocking(move || File::from_stored(id, &stored).map(Arc::new)).await?
-        };
-        self.cache.0.get_or_insert_async(&id, fetch).await
+        self.cache.0.get_or_insert_async(&id, async { self.fetch(id).await.map(Arc::new) }).await
+    }
+
+    pub(crate) async fn fetch(&self, id: TreeId) -> Result<File> {
+        let stored = Box::pin(self.namespace.read(&address(id))).await.map_err(|error| match error {
+            varve_blockstore::Error::NotFound(_) => Error::Corrupt(id, "it is missing from the blockstore"),
+            other => other.into(),
+        })?;
+        spawn_blocking(move || File::from_stored(id, &stored)).await?
     }
 
     /// Starts to fetch a file that will be wanted soon. An error will be met again by whoever wants it.

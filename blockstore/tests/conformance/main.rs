@@ -104,11 +104,30 @@ async fn markers(store: &Blockstore) {
     assert!(matches!(theirs.mark("a").await, Err(Error::NotOurs(_))));
 }
 
+async fn epochs(store: &Blockstore) {
+    let root = store.root();
+    assert_eq!((root.epoch_of("a").await.unwrap(), root.list("_varve/epochs").await.unwrap()), (None, vec![]));
+    let (one, again) = tokio::join!(root.take_over("a"), root.take_over("a"));
+    assert_eq!((one.unwrap(), again.unwrap(), root.epoch_of("a").await.unwrap()), (1, 1, Some(1)));
+    root.check_epoch(1).await.unwrap();
+
+    assert_eq!(root.take_over("b").await.unwrap(), 2);
+    assert!(matches!(root.check_epoch(1).await, Err(Error::NotOurs(_))));
+    assert!(matches!(root.epoch_of("a").await, Err(Error::NotOurs(_))));
+    assert!(matches!(root.take_over("a").await, Err(Error::NotOurs(_))), "a cluster never gets it back");
+    root.check_epoch(2).await.unwrap();
+    let mut files = root.list("_varve/epochs").await.unwrap();
+    files.sort();
+    assert_eq!(files, [("000001".to_owned(), 2), ("000002".to_owned(), 2)]);
+    assert_eq!(root.size("_varve/epochs/000002").await.unwrap(), 2);
+}
+
 async fn conforms(store: &Blockstore) {
     let namespace = store.namespace("odd name/100%+é").unwrap();
     streams(&namespace).await;
     multipart(&namespace).await;
     markers(store).await;
+    epochs(store).await;
 }
 
 #[tokio::test]

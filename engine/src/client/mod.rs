@@ -13,12 +13,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
+use tonic::Request;
+use varve_proto::rpc::BackupStream;
 use varve_proto::{self as pb, answer, command, outcome, query};
 
 use self::queue::Queue;
 pub use self::transport::Nodes;
-use self::transport::Transport;
+use self::transport::{REPLACED, Transport};
 pub use self::turn::Turn;
 use crate::{Error, Result};
 
@@ -58,6 +61,22 @@ impl Client {
             Some(answer::Kind::Refused(refusal)) => Err(refusal.into()),
             kind => kind.and_then(T::from_reply).ok_or_else(|| Error::bad_answer("an answer of another kind")),
         }
+    }
+
+    pub async fn backup(&self) -> Result<BackupStream> {
+        let deadline = Instant::now() + self.timeout;
+        Ok(self.transport.call(deadline, |node| node.backup(Request::new(pb::BackupRequest {}))).await?)
+    }
+
+    /// Known once any call has been answered.
+    pub fn cluster_id(&self) -> Result<&str> {
+        self.transport.cluster_id().ok_or_else(|| Error::bad_answer("it names no cluster"))
+    }
+
+    /// Waits until the nodes have turned out to be another cluster's.
+    pub async fn replaced(&self) -> Error {
+        self.transport.replaced().await;
+        Error::Misconfigured(REPLACED.to_owned())
     }
 
     /// Waits until the branch is this caller's, for as long as it holds the result.

@@ -34,6 +34,7 @@ pub async fn run(transport: Arc<Transport>, mut batches: Batches<Query, Answer>)
         tokio::spawn(async move {
             let queries = Queries { queries };
             let reply = transport.call(callers.deadline, |node| node.read(Request::new(queries.clone()))).await;
+            transport.give_up_if_replaced(&reply);
             callers.answer(reply.map(|reply| reply.answers));
             drop(slot);
         });

@@ -25,6 +25,7 @@ pub async fn run(transport: Arc<Transport>, mut batches: Batches<Command, Outcom
     let mut session = None;
     while let Some((commands, callers)) = batches.next(BATCH_COMMANDS, BATCH_BYTES).await {
         let outcomes = send(&transport, &mut session, commands, callers.deadline).await;
+        transport.give_up_if_replaced(&outcomes);
         callers.answer(outcomes);
     }
 }

@@ -39,7 +39,8 @@ impl Lake {
         // Thousands of writes, none of which needs to survive: memory spares the fsyncs, where there is some.
         let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let data = Arc::new(DataDir::open(&directory.path().join("node")).unwrap());
-        Self { node: Node::start_alone(data, 200).await.unwrap(), directory }
+        let options = varve_node::Options { log_retention: 200, verify_interval: None };
+        Self { node: Node::start_alone(data, options).await.unwrap(), directory }
     }
 
     pub async fn gateway(&self) -> Gateway {

@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use parking_lot::Mutex;
 use tonic::{Request, Response, Status};
 use varve_proto::metadata_server::Metadata;
+use varve_proto::rpc::{AnyMetadata, BackupStream};
 use varve_proto::{self as pb, command};
 
 pub struct Link {
-    node: Arc<dyn Metadata>,
+    node: Arc<AnyMetadata>,
     /// The gateway dies just before it would send this command.
     pub dies_before: Mutex<fn(&command::Kind) -> bool>,
     pub dead: AtomicBool,
@@ -23,7 +24,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(node: Arc<dyn Metadata>) -> Arc<Self> {
+    pub fn new(node: Arc<AnyMetadata>) -> Arc<Self> {
         Arc::new(Self {
             node,
             dies_before: Mutex::new(|_| false),
@@ -35,13 +36,19 @@ impl Link {
         })
     }
 
-    fn node(&self) -> Result<&dyn Metadata, Status> {
+    fn node(&self) -> Result<&AnyMetadata, Status> {
         if self.dead.load(SeqCst) { Err(Status::unavailable("dead")) } else { Ok(&*self.node) }
     }
 }
 
 #[tonic::async_trait]
 impl Metadata for Link {
+    type BackupStream = BackupStream;
+
+    async fn backup(&self, request: Request<pb::BackupRequest>) -> Result<Response<BackupStream>, Status> {
+        self.node()?.backup(request).await
+    }
+
     async fn write(&self, request: Request<pb::Batch>) -> Result<Response<pb::BatchResult>, Status> {
         if request.get_ref().commands.iter().flat_map(|command| &command.kind).any(*self.dies_before.lock()) {
             self.dead.store(true, SeqCst);

@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod crashes;
+mod fsck;
 mod histories;
 mod lake;
 mod link;

@@ -1,13 +1,14 @@
 use std::io;
 
 use varve_proto::refusal::Reason;
-use varve_proto::{CreateFirstAdmin, Install, Installation};
+use varve_proto::{Attach, CreateFirstAdmin, Install, Installation, StoredBackup};
 
+use super::jobs;
 use crate::keys;
 use crate::records::{Records, Result, refusal, required};
 use crate::transaction::Transaction;
 
-fn load(txn: &Transaction<'_>) -> io::Result<Installation> {
+pub fn load(txn: &Transaction<'_>) -> io::Result<Installation> {
     Ok(txn.get(keys::INSTALLATION)?.unwrap_or_default())
 }
 
@@ -16,9 +17,24 @@ pub fn install(txn: &mut Transaction<'_>, command: Install) -> Result<Installati
     if installation.id.is_empty() {
         installation.id = command.id;
     }
-    installation.blockstore_marked |= command.blockstore_marked;
     txn.put(keys::INSTALLATION, &installation);
     Ok(installation)
+}
+
+pub fn attach(txn: &mut Transaction<'_>, Attach { id, backup_interval_ms }: Attach) -> Result<()> {
+    let installation = load(txn)?;
+    // A backup was restored while the gateway was starting.
+    if installation.id != id {
+        return Err(refusal(Reason::Stale, id));
+    }
+    txn.put(keys::INSTALLATION, &Installation { blockstore_marked: true, backup_interval_ms, ..installation });
+    Ok(jobs::schedule_backup(txn)?)
+}
+
+pub fn record_backup(txn: &mut Transaction<'_>, backup: StoredBackup) -> Result<()> {
+    let installation = load(txn)?;
+    txn.put(keys::INSTALLATION, &Installation { last_backup: Some(backup), ..installation });
+    Ok(())
 }
 
 pub fn create_first_admin(txn: &mut Transaction<'_>, command: CreateFirstAdmin) -> Result<()> {

@@ -5,7 +5,7 @@ use std::io;
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, ClaimJob, FinishJob, JOB_LEASE_MS, Job, Task, task};
 
-use super::staging;
+use super::{installation, staging};
 use crate::keys;
 use crate::records::{Records, Result, refusal, required};
 use crate::transaction::Transaction;
@@ -18,8 +18,19 @@ pub fn schedule(txn: &mut Transaction<'_>, task: Task, delay_ms: u64) -> io::Res
     Ok(())
 }
 
+/// Makes the next backup come within the interval. One that is due sooner stays, so restarts put none off.
+pub fn schedule_backup(txn: &mut Transaction<'_>) -> io::Result<()> {
+    let (task, interval_ms) = (Task::back_up(), installation::load(txn)?.backup_interval_ms);
+    let latest_ms = txn.uptime_ms.saturating_add(interval_ms);
+    let too_late = txn.get::<Job>(&keys::job(&task))?.is_some_and(|job| job.claim == 0 && job.due_ms > latest_ms);
+    if interval_ms == 0 || too_late {
+        remove(txn, &task)?;
+    }
+    if interval_ms == 0 { Ok(()) } else { schedule(txn, task, interval_ms) }
+}
+
 fn save(txn: &mut Transaction<'_>, task: Task, delay_ms: u64, claim: u64) -> Job {
-    let (key, due_ms) = (keys::job(&task), txn.now_ms.saturating_add(delay_ms));
+    let (key, due_ms) = (keys::job(&task), txn.uptime_ms.saturating_add(delay_ms));
     txn.put(keys::scheduled(due_ms, &task), &task);
     let job = Job { task: Some(task), due_ms, claim };
     txn.put(key, &job);
@@ -41,8 +52,8 @@ fn take(txn: &mut Transaction<'_>, task: &Task, allowed: impl FnOnce(&Job) -> bo
 }
 
 pub fn claim(txn: &mut Transaction<'_>, command: ClaimJob) -> Result<Job> {
-    let (task, now_ms) = (required(command.task, "task")?, txn.now_ms);
-    take(txn, &task, |job| command.renew.map_or(job.due_ms <= now_ms, |claim| job.claim == claim))?;
+    let (task, uptime_ms) = (required(command.task, "task")?, txn.uptime_ms);
+    take(txn, &task, |job| command.renew.map_or(job.due_ms <= uptime_ms, |claim| job.claim == claim))?;
     let claim = command.renew.map_or_else(|| txn.next_number(keys::COUNTER), Ok)?;
     Ok(save(txn, task, JOB_LEASE_MS, claim))
 }
@@ -60,6 +71,7 @@ pub fn finish(txn: &mut Transaction<'_>, command: FinishJob) -> Result<()> {
         Some(task::Kind::RemoveRepository(_)) if txn.has(&keys::repository(task.repository))? => {
             Ok(schedule(txn, task, JOB_LEASE_MS)?)
         }
+        Some(task::Kind::BackUp(_)) => Ok(schedule_backup(txn)?),
         _ => Ok(()),
     }
 }

@@ -6,13 +6,14 @@ use varve_proto::{Branch, Generation, KeyRange, Land};
 
 use super::refs;
 use crate::keys;
+use crate::planted::Bug;
 use crate::records::{Records, Result, refusal};
 use crate::transaction::Transaction;
 
 pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
     let repository = command.repository;
     let mut branch = txn.branch(repository, &command.branch)?;
-    if branch.version != command.version {
+    if branch.version != command.version && !Bug::NoVersionCheck.is_planted() {
         return Err(refusal(Reason::Stale, branch.name));
     }
     for consumed in branch.sealed.extract_if(.., |generation| generation.number <= command.consumed) {

@@ -5,6 +5,7 @@ mod jobs;
 mod land;
 mod refs;
 mod repositories;
+mod restore;
 mod sessions;
 mod staging;
 mod uploads;
@@ -12,7 +13,8 @@ mod uploads;
 use std::io;
 
 use varve_proto::log_entry::Payload;
-use varve_proto::{Applied, BatchResult, Command, Empty, LogEntry, Outcome, command, outcome};
+use varve_proto::{Applied, BatchResult, Command, Empty, LogEntry, Membership, Outcome, Proposal};
+use varve_proto::{command, outcome, proposal};
 
 use crate::keys;
 use crate::records::{Failure, Records, Result};
@@ -25,17 +27,33 @@ pub fn entry(txn: &mut Transaction<'_>, entry: LogEntry) -> io::Result<BatchResu
     match entry.payload.ok_or_else(unknown)? {
         Payload::Blank(_) => {}
         Payload::Membership(membership) => {
+            remember_removed(txn, applied.membership.unwrap_or_default(), &membership);
             applied.membership_id = entry.id;
             applied.membership = Some(membership);
         }
-        Payload::Proposal(proposal) => {
-            let now_ms = proposal.time_ms.max(txn.get(keys::CLOCK)?.unwrap_or(0));
-            txn.now_ms = now_ms;
-            txn.put(keys::CLOCK, &now_ms);
-            result = sessions::batch(txn, proposal.batch.ok_or_else(unknown)?)?;
-        }
+        Payload::Proposal(proposed) => result = proposal(txn, proposed)?,
     }
     txn.put(keys::APPLIED, &applied);
+    Ok(result)
+}
+
+fn remember_removed(txn: &mut Transaction<'_>, before: Membership, after: &Membership) {
+    for member in before.members.iter().filter(|member| after.members.iter().all(|kept| kept.id != member.id)) {
+        txn.put(keys::removed().key(member.id.to_be_bytes()), member);
+    }
+}
+
+fn proposal(txn: &mut Transaction<'_>, proposal: Proposal) -> io::Result<BatchResult> {
+    txn.now_ms = txn.raise(keys::CLOCK, proposal.time_ms)?;
+    txn.uptime_ms = txn.raise(keys::UPTIME, proposal.uptime_ms)?;
+    let mut result = BatchResult::default();
+    match proposal.kind.ok_or_else(unknown)? {
+        proposal::Kind::Batch(_) if txn.has(keys::RESTORING)? => result.restoring = true,
+        proposal::Kind::Batch(batch) => result = sessions::batch(txn, batch)?,
+        proposal::Kind::HashState(_) => {}
+        proposal::Kind::Verified(verification) => txn.put(keys::VERIFICATION, &verification),
+        proposal::Kind::Restore(step) => result.outcomes.push(outcome(txn, |txn| restore::step(txn, step).map(done))?),
+    }
     Ok(result)
 }
 
@@ -45,7 +63,18 @@ fn unknown() -> io::Error {
 
 fn command(txn: &mut Transaction<'_>, command: Command) -> io::Result<Outcome> {
     let kind = command.kind.ok_or_else(unknown)?;
-    let outcome = match txn.atomically(|txn| dispatch(txn, kind)) {
+    outcome(txn, |txn| dispatch(txn, kind))
+}
+
+fn done((): ()) -> outcome::Kind {
+    outcome::Kind::Done(Empty {})
+}
+
+fn outcome<'a>(
+    txn: &mut Transaction<'a>,
+    change: impl FnOnce(&mut Transaction<'a>) -> Result<outcome::Kind>,
+) -> io::Result<Outcome> {
+    let outcome = match txn.atomically(change) {
         Ok(outcome) => outcome,
         Err(Failure::Refused(refusal)) => outcome::Kind::Refused(refusal),
         Err(Failure::Storage(error)) => return Err(error),
@@ -56,9 +85,10 @@ fn command(txn: &mut Transaction<'_>, command: Command) -> io::Result<Outcome> {
 fn dispatch(txn: &mut Transaction<'_>, kind: command::Kind) -> Result<outcome::Kind> {
     use command::Kind as C;
     use outcome::Kind as O;
-    let done = |()| O::Done(Empty {});
     match kind {
         C::Install(command) => installation::install(txn, command).map(O::Installation),
+        C::Attach(command) => installation::attach(txn, command).map(done),
+        C::RecordBackup(backup) => installation::record_backup(txn, backup).map(done),
         C::CreateFirstAdmin(command) => installation::create_first_admin(txn, command).map(done),
         C::BeginRepository(command) => repositories::begin(txn, command).map(O::Repository),
         C::ActivateRepository(command) => repositories::activate(txn, command).map(O::Repository),

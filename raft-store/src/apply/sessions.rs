@@ -5,6 +5,7 @@ use std::io;
 use varve_proto::{Batch, BatchResult, Session};
 
 use crate::keys;
+use crate::planted::Bug;
 use crate::records::{Records, decode};
 use crate::transaction::Transaction;
 
@@ -18,16 +19,16 @@ pub fn batch(txn: &mut Transaction<'_>, batch: Batch) -> io::Result<BatchResult>
     }
     let key = keys::sessions().key(batch.session.to_be_bytes());
     let Some(mut session) = txn.get::<Session>(&key)?.filter(|session| batch.sequence >= session.sequence) else {
-        return Ok(BatchResult { session: batch.session, outcomes: Vec::new(), expired: true });
+        return Ok(BatchResult { session: batch.session, expired: true, ..BatchResult::default() });
     };
-    if batch.sequence > session.sequence {
+    if batch.sequence > session.sequence || Bug::NoDuplicateCheck.is_planted() {
         session.sequence = batch.sequence;
         session.outcomes =
             batch.commands.into_iter().map(|next| super::command(txn, next)).collect::<Result<_, _>>()?;
     }
-    session.active_ms = txn.now_ms;
+    session.active_ms = txn.uptime_ms;
     txn.put(key, &session);
-    Ok(BatchResult { session: batch.session, outcomes: session.outcomes, expired: false })
+    Ok(BatchResult { session: batch.session, outcomes: session.outcomes, ..BatchResult::default() })
 }
 
 /// Only a registration adds a session, so this is also the place that removes idle and surplus ones.
@@ -39,11 +40,11 @@ fn register(txn: &mut Transaction<'_>) -> io::Result<u64> {
     }
     sessions.sort_by(|a, b| b.cmp(a));
     for (rank, (active_ms, key)) in sessions.into_iter().enumerate() {
-        if rank + 1 >= SESSIONS || txn.now_ms - active_ms > SESSION_IDLE_MS {
+        if rank + 1 >= SESSIONS || txn.uptime_ms - active_ms > SESSION_IDLE_MS {
             txn.delete(key.into());
         }
     }
     let id = txn.next_number(keys::COUNTER)?;
-    txn.put(keys::sessions().key(id.to_be_bytes()), &Session { active_ms: txn.now_ms, ..Session::default() });
+    txn.put(keys::sessions().key(id.to_be_bytes()), &Session { active_ms: txn.uptime_ms, ..Session::default() });
     Ok(id)
 }

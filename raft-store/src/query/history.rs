@@ -1,9 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
-use varve_proto::{Commits, ReadCommits};
+use varve_proto::{Commits, ListCommits, ReadCommits};
 
-use crate::records::{Budget, Records, Result, View};
+use crate::keys;
+use crate::records::{Budget, Records, Result, View, required};
 
 /// Reads ahead for a gateway that is walking history, so that it needs one call a page and not one a commit.
 pub fn commits(view: &View<'_>, query: ReadCommits) -> Result<Commits> {
@@ -18,5 +19,11 @@ pub fn commits(view: &View<'_>, query: ReadCommits) -> Result<Commits> {
         }
         commits.push(commit);
     }
-    Ok(Commits { commits })
+    Ok(Commits { commits, resume: None })
+}
+
+pub fn list(view: &View<'_>, query: ListCommits) -> Result<Commits> {
+    let table = keys::commits(view.repository(query.repository)?.id);
+    let mut page = view.page(&table, table.range(&required(query.ids, "ids")?), query.limit)?;
+    Ok(Commits { resume: page.resume.take(), commits: page.values() })
 }

@@ -15,15 +15,15 @@ use crate::records::{Failure, Records, Result, View, refusal, required};
 const DUE_JOBS: u32 = 64;
 const OPEN_UPLOADS: u32 = 64;
 
-pub fn answer(view: &View<'_>, query: Query, now_ms: u64) -> io::Result<Answer> {
-    match required(query.kind, "query").and_then(|kind| dispatch(view, kind, now_ms)) {
+pub fn answer(view: &View<'_>, query: Query, uptime_ms: u64) -> io::Result<Answer> {
+    match required(query.kind, "query").and_then(|kind| dispatch(view, kind, uptime_ms)) {
         Ok(kind) => Ok(Answer { kind: Some(kind) }),
         Err(Failure::Refused(refusal)) => Ok(Answer { kind: Some(answer::Kind::Refused(refusal)) }),
         Err(Failure::Storage(error)) => Err(error),
     }
 }
 
-fn dispatch(view: &View<'_>, kind: query::Kind, now_ms: u64) -> Result<answer::Kind> {
+fn dispatch(view: &View<'_>, kind: query::Kind, uptime_ms: u64) -> Result<answer::Kind> {
     use answer::Kind as A;
     use query::Kind as Q;
     Ok(match kind {
@@ -38,15 +38,15 @@ fn dispatch(view: &View<'_>, kind: query::Kind, now_ms: u64) -> Result<answer::K
         Q::ListRefs(query) => A::Refs(refs::list(view, query)?),
         Q::ReadSealed(query) => A::Staged(staged::sealed(view, query)?),
         Q::ReadCommits(query) => A::Commits(history::commits(view, query)?),
+        Q::ListCommits(query) => A::Commits(history::list(view, query)?),
         Q::ReadUpload(query) => A::Upload(upload(view, query)?),
         Q::ListUploads(repository) => {
             let uploads = keys::uploads(repository);
             A::Uploads(pb::Uploads { uploads: view.page(&uploads, uploads.all(), OPEN_UPLOADS)?.values() })
         }
         Q::DueJobs(_) => {
-            // The state machine's time may be ahead of this leader's clock.
-            let (now_ms, schedule) = (now_ms.max(view.get(keys::CLOCK)?.unwrap_or(0)), keys::schedule());
-            let due = schedule.key("")..schedule.key((now_ms + 1).to_be_bytes());
+            let (uptime_ms, schedule) = (uptime_ms.max(view.get(keys::UPTIME)?.unwrap_or(0)), keys::schedule());
+            let due = schedule.key("")..schedule.key((uptime_ms + 1).to_be_bytes());
             A::Jobs(pb::Jobs { tasks: view.page(&schedule, due, DUE_JOBS)?.values() })
         }
     })

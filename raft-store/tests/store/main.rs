@@ -1,5 +1,8 @@
 //! The stores on a real RocksDB, with no Raft around them.
 
+mod backups;
+mod damage;
+mod replicas;
 mod scenarios;
 mod script;
 mod snapshots;

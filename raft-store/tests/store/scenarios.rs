@@ -329,6 +329,66 @@ fn a_job_has_one_holder_until_its_lease_ends_and_time_never_goes_back() {
 }
 
 #[test]
+fn a_clock_that_jumps_neither_ends_nor_prolongs_a_lease() {
+    let (mut s, repository) = (Script::new(), 2);
+    s.begin("lake", "lake");
+    let claim = || C::ClaimJob(pb::ClaimJob { task: Some(Task::remove_repository(repository)), renew: None });
+    s.clock_jump_ms = 365 * 24 * 60 * 60 * 1000;
+    s.apply(pb::Batch::default());
+    s.run("claim a year later by one leader's clock, in the same session", claim());
+    s.clock_jump_ms = 0;
+    s.time_ms += JOB_LEASE_MS;
+    s.run("claim a lease later, under a leader whose clock is right", claim());
+    assert_snapshot!(s.transcript, @r"
+    begin lake in lake: ok
+    claim a year later by one leader's clock, in the same session: JobTaken
+    claim a lease later, under a leader whose clock is right: ok
+    ");
+}
+
+#[test]
+fn backups_come_due_however_often_gateways_start() {
+    let mut s = Script::new();
+    let attach = |id: &str, backup_interval_ms| C::Attach(pb::Attach { id: id.into(), backup_interval_ms });
+    let wait = |s: &mut Script, ms| {
+        s.time_ms += ms;
+        s.note(Q::DueJobs(pb::Empty {}));
+    };
+    s.run("install", C::Install(pb::Install { id: "ours".into() }));
+    s.run("attach to another installation", attach("theirs", 100));
+    s.run("attach, with a long interval", attach("ours", 9000));
+    s.run("attach, with a short one", attach("ours", 100));
+    wait(&mut s, 60);
+    s.run("attach again", attach("ours", 100));
+    wait(&mut s, 40);
+    let task = Some(Task::back_up());
+    let claimed = s.run("claim", C::ClaimJob(pb::ClaimJob { task: task.clone(), renew: None }));
+    let outcome::Kind::Job(pb::Job { claim, .. }) = claimed else { panic!() };
+    s.run("attach while it runs", attach("ours", 100));
+    s.run("finish", C::FinishJob(pb::FinishJob { task, claim }));
+    wait(&mut s, 99);
+    wait(&mut s, 1);
+    s.run("attach, with none", attach("ours", 0));
+    wait(&mut s, 9000);
+    assert_snapshot!(s.transcript, @r"
+    install: ok
+    attach to another installation: Stale theirs
+    attach, with a long interval: ok
+    attach, with a short one: ok
+      -> due []
+    attach again: ok
+      -> due [BackUp(Empty)]
+    claim: ok
+    attach while it runs: ok
+    finish: ok
+      -> due []
+      -> due [BackUp(Empty)]
+    attach, with none: ok
+      -> due []
+    ");
+}
+
+#[test]
 fn a_batch_applies_once_however_often_it_arrives() {
     let (mut s, repo) = Script::with_repository();
     let other = s.apply(pb::Batch::default()).session;

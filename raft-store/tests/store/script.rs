@@ -5,24 +5,38 @@ use std::fmt::Write;
 use tempfile::TempDir;
 use varve_model::KeyRange;
 use varve_proto::command::Kind as C;
-use varve_proto::{self as pb, answer, outcome, query};
+use varve_proto::{self as pb, answer, outcome, proposal, query};
 use varve_raft_store::{DataDir, State};
 
 pub struct Script {
     pub state: State,
     pub directory: TempDir,
     pub time_ms: u64,
+    /// Added to the time of day, and not to the uptime.
+    pub clock_jump_ms: u64,
     pub session: u64,
     pub sequence: u64,
     pub transcript: String,
     index: u64,
 }
 
+pub fn proposed(id: pb::LogId, time_ms: u64, uptime_ms: u64, kind: proposal::Kind) -> pb::LogEntry {
+    let proposal = pb::Proposal { time_ms, uptime_ms, kind: Some(kind) };
+    pb::LogEntry { id: Some(id), payload: Some(pb::log_entry::Payload::Proposal(proposal)) }
+}
+
 pub fn entry(id: pb::LogId, time_ms: u64, batch: pb::Batch) -> pb::LogEntry {
-    pb::LogEntry {
-        id: Some(id),
-        payload: Some(pb::log_entry::Payload::Proposal(pb::Proposal { time_ms, batch: Some(batch) })),
-    }
+    proposed(id, time_ms, time_ms, proposal::Kind::Batch(batch))
+}
+
+pub fn log_id(index: u64) -> pb::LogId {
+    pb::LogId { term: 1, leader: 1, index }
+}
+
+pub fn membership(index: u64, ids: &[u64]) -> pb::LogEntry {
+    let members = ids.iter().map(|&id| pb::Member { id, address: format!("node-{id}:1") }).collect();
+    let membership = pb::Membership { configs: vec![pb::membership::Voters { ids: ids.to_vec() }], members };
+    pb::LogEntry { id: Some(log_id(index)), payload: Some(pb::log_entry::Payload::Membership(membership)) }
 }
 
 pub fn command(kind: C) -> pb::Command {
@@ -53,8 +67,16 @@ impl Script {
     pub fn new() -> Self {
         let directory = tempfile::tempdir().unwrap();
         let (_, state) = DataDir::open(directory.path()).unwrap().stores().unwrap();
-        let mut script =
-            Self { state, directory, time_ms: 1000, session: 0, sequence: 0, transcript: String::new(), index: 0 };
+        let mut script = Self {
+            state,
+            directory,
+            time_ms: 1000,
+            clock_jump_ms: 0,
+            session: 0,
+            sequence: 0,
+            transcript: String::new(),
+            index: 0,
+        };
         script.session = script.apply(pb::Batch::default()).session;
         script
     }
@@ -69,9 +91,13 @@ impl Script {
     }
 
     pub fn apply(&mut self, batch: pb::Batch) -> pb::BatchResult {
+        self.propose(proposal::Kind::Batch(batch))
+    }
+
+    pub fn propose(&mut self, kind: proposal::Kind) -> pb::BatchResult {
         self.index += 1;
-        let id = pb::LogId { term: 1, leader: 1, index: self.index };
-        self.state.apply(vec![entry(id, self.time_ms, batch)]).unwrap().remove(0)
+        let entry = proposed(log_id(self.index), self.time_ms + self.clock_jump_ms, self.time_ms, kind);
+        self.state.apply(vec![entry]).unwrap().remove(0)
     }
 
     pub fn run(&mut self, what: &str, kind: C) -> outcome::Kind {
@@ -106,7 +132,7 @@ impl Script {
     }
 
     pub fn ask(&self, kind: query::Kind) -> answer::Kind {
-        self.state.answer(vec![pb::Query { kind: Some(kind) }], self.time_ms).unwrap().remove(0).kind.unwrap()
+        self.state.answer(vec![pb::Query { kind: Some(kind) }], self.time_ms).unwrap().unwrap().remove(0).kind.unwrap()
     }
 
     /// Writes down what a reader of `main` sees.

@@ -4,7 +4,7 @@ use varve_raft_store::{DataDir, SnapshotData, SnapshotWriter, State, StateMachin
 
 use crate::script::{Script, put};
 
-async fn chunks(state: &State) -> Vec<SnapshotChunk> {
+pub async fn chunks(state: &State) -> Vec<SnapshotChunk> {
     let snapshot = StateMachine(state.clone()).get_current_snapshot().await.unwrap().unwrap();
     let SnapshotData::Outgoing(mut outgoing) = snapshot.snapshot else { panic!() };
     let mut chunks = Vec::new();
@@ -14,7 +14,7 @@ async fn chunks(state: &State) -> Vec<SnapshotChunk> {
     chunks
 }
 
-fn large_state() -> Script {
+pub fn large_state() -> Script {
     let (mut script, repository) = Script::with_repository();
     let commands = (0..3000).map(|n| put(repository, "main", &format!("{n:01000}"), "e")).collect();
     script.apply(pb::Batch { session: script.session, sequence: 99, commands });

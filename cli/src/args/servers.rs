@@ -1,42 +1,13 @@
-//! Every command and setting.
+//! The settings of `varve serve`, `node` and `gateway`.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
-use varve_proto::rpc::{Address, ClusterSecret};
+use clap::Args;
+use varve_proto::rpc::Address;
 
-/// Git for a data lake: branches, commits and merges over object storage, behind the S3 and lakeFS APIs
-#[derive(Parser)]
-#[command(name = "varve", version)]
-pub struct Varve {
-    /// A TOML file whose keys are the names of flags. Flags and the environment override it
-    #[arg(long, env = "VARVE_CONFIG", global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Run a node and a gateway in one process
-    Serve(Serve),
-    /// Run one member of the Raft group that holds refs and staging
-    Node(Node),
-    /// Run a stateless gateway, which serves the S3 and REST APIs
-    Gateway(Gateway),
-    /// Look at a cluster
-    #[command(subcommand)]
-    Cluster(ClusterCommand),
-}
-
-#[derive(Subcommand)]
-pub enum ClusterCommand {
-    /// Show the leader and the members
-    Status(Status),
-}
+use super::values::{Interval, Secret, timeout};
+use super::{ClusterAccess, Locations};
 
 #[derive(Args)]
 pub struct Serve {
@@ -49,8 +20,13 @@ pub struct Serve {
     /// Where objects are kept: file:///directory or s3://bucket/prefix [default: inside the data directory]
     #[arg(long, env = "VARVE_BLOCKSTORE", value_name = "URL")]
     pub blockstore: Option<String>,
+    /// Where to answer `varve cluster` and `varve fsck`, which needs the cluster secret [default: nowhere]
+    #[arg(long, env = "VARVE_ADMIN_LISTEN", value_name = "HOST:PORT")]
+    pub admin_listen: Option<Address>,
     #[command(flatten)]
-    pub log: LogSettings,
+    pub access: ClusterAccess,
+    #[command(flatten)]
+    pub node: NodeSettings,
     #[command(flatten)]
     pub api: ApiSettings,
 }
@@ -70,7 +46,7 @@ pub struct Node {
     #[arg(long, env = "VARVE_PEERS", value_name = "A,B,C", value_delimiter = ',', required = true)]
     pub peers: Vec<Address>,
     #[command(flatten)]
-    pub log: LogSettings,
+    pub node: NodeSettings,
     #[command(flatten)]
     pub access: ClusterAccess,
 }
@@ -83,57 +59,43 @@ pub struct Gateway {
     /// Where objects are kept: file:///directory or s3://bucket/prefix
     #[arg(long, env = "VARVE_BLOCKSTORE", value_name = "URL")]
     pub blockstore: String,
-    #[command(flatten)]
-    pub cluster: Cluster,
-    #[command(flatten)]
-    pub api: ApiSettings,
-}
-
-#[derive(Args)]
-pub struct Status {
-    #[command(flatten)]
-    pub cluster: Cluster,
-    /// Print JSON
-    #[arg(long, env = "VARVE_JSON")]
-    pub json: bool,
-}
-
-#[derive(Args)]
-pub struct Cluster {
     /// The addresses of the nodes
     #[arg(long, env = "VARVE_NODES", value_name = "A,B,C", value_delimiter = ',', required = true)]
     pub nodes: Vec<Address>,
     #[command(flatten)]
     pub access: ClusterAccess,
+    #[command(flatten)]
+    pub api: ApiSettings,
 }
 
 #[derive(Args)]
-pub struct ClusterAccess {
-    /// Authenticates every call to a node
-    #[arg(long, env = "VARVE_CLUSTER_SECRET", value_name = "SECRET", hide_env_values = true)]
-    cluster_secret: Option<Secret>,
+pub struct NodeSettings {
+    /// How many applied entries the Raft log keeps. A node that is further behind gets a snapshot
+    #[arg(long, env = "VARVE_LOG_RETENTION", value_name = "ENTRIES", default_value_t = 10_000)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
+    log_retention: u64,
+    /// How often the leader compares the replicas, or "off"
+    #[arg(long, env = "VARVE_VERIFY_INTERVAL", value_name = "DURATION", default_value = "1h")]
+    verify_interval: Interval,
 }
 
-impl ClusterAccess {
-    pub fn secret(&self) -> anyhow::Result<ClusterSecret> {
-        let missing = "the cluster secret is missing: set VARVE_CLUSTER_SECRET to the same random text for every node and gateway";
-        Ok(ClusterSecret::new(&self.cluster_secret.as_ref().context(missing)?.0))
+impl NodeSettings {
+    pub fn options(&self) -> varve_node::Options {
+        varve_node::Options { log_retention: self.log_retention, verify_interval: self.verify_interval.0 }
     }
 }
 
 #[derive(Args)]
-pub struct LogSettings {
-    /// How many applied entries the Raft log keeps. A node that is further behind gets a snapshot
-    #[arg(long, env = "VARVE_LOG_RETENTION", value_name = "ENTRIES", default_value_t = varve_node::DEFAULT_LOG_RETENTION)]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
-    pub log_retention: u64,
-}
-
-#[derive(Args)]
 pub struct ApiSettings {
-    /// URL prefixes outside the blockstore where a repository's namespace may lie
-    #[arg(long, env = "VARVE_ALLOWED_LOCATIONS", value_name = "URL,URL", value_delimiter = ',')]
-    pub allowed_locations: Vec<String>,
+    #[command(flatten)]
+    pub locations: Locations,
+    /// How often to back the replicated state up to the blockstore, or "off"
+    #[arg(long, env = "VARVE_BACKUP_INTERVAL", value_name = "DURATION", default_value = "15m")]
+    pub backup_interval: Interval,
+    /// How many backups to keep there
+    #[arg(long, env = "VARVE_BACKUP_KEEP", value_name = "COUNT", default_value_t = 96)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    pub backup_keep: u16,
     /// How long to wait for the nodes before answering 503
     #[arg(long, env = "VARVE_REQUEST_TIMEOUT", value_name = "DURATION", default_value = "15s", value_parser = timeout)]
     pub request_timeout: Duration,
@@ -153,23 +115,4 @@ pub struct ApiSettings {
     /// Encrypts stored keys. `serve` generates one if it is not given
     #[arg(long, env = "VARVE_ENCRYPTION_SECRET", value_name = "SECRET", hide_env_values = true)]
     pub encryption_secret: Option<Secret>,
-}
-
-/// Text that is not empty, without the line break that a file or a shell may have added.
-#[derive(Clone)]
-pub struct Secret(pub String);
-
-impl FromStr for Secret {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Some(text.trim()).filter(|text| !text.is_empty()).map(|text| Self(text.to_owned())).ok_or("it is empty")
-    }
-}
-
-/// A session must outlast the retries of any one batch, which this bound ensures.
-fn timeout(text: &str) -> Result<Duration, &'static str> {
-    let allowed = Duration::from_millis(100)..=Duration::from_secs(600);
-    let duration = humantime::parse_duration(text).ok().filter(|duration| allowed.contains(duration));
-    duration.ok_or("it must be a duration from 100ms to 10m, such as 15s")
 }

@@ -1,0 +1,62 @@
+//! Every command and setting.
+
+mod operator;
+mod servers;
+mod values;
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand};
+use varve_proto::rpc::ClusterSecret;
+
+pub use self::operator::*;
+pub use self::servers::*;
+use self::values::Secret;
+
+/// Git for a data lake: branches, commits and merges over object storage, behind the S3 and lakeFS APIs
+#[derive(Parser)]
+#[command(name = "varve", version)]
+pub struct Varve {
+    /// A TOML file whose keys are the names of flags. Flags and the environment override it
+    #[arg(long, env = "VARVE_CONFIG", global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a node and a gateway in one process
+    Serve(Serve),
+    /// Run one member of the Raft group that holds refs and staging
+    Node(Node),
+    /// Run a stateless gateway, which serves the S3 and REST APIs
+    Gateway(Gateway),
+    /// Look at a cluster, change its members, back it up and restore it
+    #[command(subcommand)]
+    Cluster(ClusterCommand),
+    /// Check that every ref, commit, tree file and, optionally, object is present and intact
+    Fsck(Fsck),
+}
+
+#[derive(Args)]
+pub struct ClusterAccess {
+    /// Authenticates every call to a node
+    #[arg(long, env = "VARVE_CLUSTER_SECRET", value_name = "SECRET", hide_env_values = true)]
+    cluster_secret: Option<Secret>,
+}
+
+impl ClusterAccess {
+    pub fn secret(&self) -> anyhow::Result<ClusterSecret> {
+        let missing = "the cluster secret is missing: set VARVE_CLUSTER_SECRET to the same random text for every node and gateway";
+        Ok(ClusterSecret::new(&self.cluster_secret.as_ref().context(missing)?.0))
+    }
+}
+
+#[derive(Args)]
+pub struct Locations {
+    /// URL prefixes outside the blockstore where a repository's namespace may lie
+    #[arg(long, env = "VARVE_ALLOWED_LOCATIONS", value_name = "URL,URL", value_delimiter = ',')]
+    pub allowed_locations: Vec<String>,
+}

@@ -1,0 +1,41 @@
+//! `varve cluster recover`.
+
+use anyhow::{Context, anyhow, bail};
+use serde::Serialize;
+use varve_proto::ForceNewClusterRequest;
+
+use super::connection::Cluster;
+use crate::args;
+
+#[derive(Serialize)]
+struct Report {
+    old_cluster_id: String,
+    /// The new one, if it was forced.
+    cluster_id: Option<String>,
+    last_log_index: u64,
+}
+
+pub async fn run(args: &args::Recover) -> anyhow::Result<()> {
+    let (survivor, accept_data_loss) = (&args.survivor, args.force_new_cluster);
+    let cluster = Cluster::remote(vec![survivor.clone()], args.access.secret()?, args.patience.timeout);
+    let reply = cluster.admin(survivor).force_new_cluster(ForceNewClusterRequest { accept_data_loss }).await;
+    let reply = reply.map_err(|status| anyhow!("{survivor}: {}", status.message()))?.into_inner();
+    let mut report =
+        Report { old_cluster_id: reply.cluster_id, cluster_id: None, last_log_index: reply.last_log_index };
+    if accept_data_loss {
+        let status = cluster.leader_status().await.context("the node has not come back: look at its log")?;
+        report.cluster_id = Some(status.cluster_id);
+    }
+    args.output.show(&report, |Report { cluster_id, last_log_index, .. }| match cluster_id {
+        Some(id) => format!(
+            "{survivor} is the only member of the new cluster {id}, with the log up to index {last_log_index}.\n\
+             Empty the other nodes' data directories, add them with `varve cluster add-learner` and `promote`, \
+             and restart the gateways."
+        ),
+        None => format!("{survivor} has the log up to index {last_log_index}. Any later write would be lost."),
+    })?;
+    if !accept_data_loss {
+        bail!("nothing was changed: give --force-new-cluster to go on");
+    }
+    Ok(())
+}

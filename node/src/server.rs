@@ -1,0 +1,86 @@
+//! The gRPC server. Everything on it needs the cluster secret, except the health service: Kubernetes' probes
+//! cannot send one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic_health::ServingStatus;
+use tonic_health::server::{HealthReporter, health_reporter};
+use varve_proto::admin_server::{self, AdminServer};
+use varve_proto::metadata_server::{self, MetadataServer};
+use varve_proto::peer_server::PeerServer;
+use varve_proto::rpc::{ClusterSecret, MESSAGE_BYTES};
+
+use crate::Error;
+use crate::admin::AdminService;
+use crate::context::Context;
+use crate::metadata::MetadataService;
+use crate::peer::PeerService;
+
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+const HEALTH_INTERVAL: Duration = Duration::from_millis(100);
+
+pub struct Services {
+    pub metadata: Arc<MetadataService>,
+    pub admin: AdminService,
+    /// A node that runs alone has none.
+    pub peer: Option<PeerService>,
+}
+
+pub async fn serve(
+    Services { metadata, admin, peer }: Services,
+    listener: TcpListener,
+    secret: ClusterSecret,
+    stopping: CancellationToken,
+) -> Result<(), Error> {
+    let (context, (reporter, health)) = (admin.context.clone(), health_reporter());
+    reporter.set_service_status("", ServingStatus::NotServing).await;
+    let check = move |request| secret.check(request);
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(varve_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let peer = peer.map(|peer| PeerServer::new(peer).max_decoding_message_size(MESSAGE_BYTES));
+    let metadata = MetadataServer::from_arc(metadata).max_decoding_message_size(MESSAGE_BYTES);
+    let admin = AdminServer::new(admin).max_decoding_message_size(MESSAGE_BYTES);
+    let server = Server::builder()
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .add_service(health)
+        .add_optional_service(peer.map(|peer| InterceptedService::new(peer, check.clone())))
+        .add_service(InterceptedService::new(metadata, check.clone()))
+        .add_service(InterceptedService::new(admin, check.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1().map_err(Error::stopped)?, check.clone()))
+        // Many clients still know only this version.
+        .add_service(InterceptedService::new(reflection().build_v1alpha().map_err(Error::stopped)?, check));
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    tokio::select! {
+        served = server.serve_with_incoming_shutdown(incoming, stopping.cancelled()) => served.map_err(Error::stopped),
+        never = report_health(&context, &reporter) => never,
+    }
+}
+
+async fn report_health<T>(context: &Context, reporter: &HealthReporter) -> T {
+    let mut reported = [None; 3];
+    loop {
+        let sound = !context.is_diverged();
+        let services = [
+            ("", sound && context.leader().is_some()),
+            (admin_server::SERVICE_NAME, true),
+            (metadata_server::SERVICE_NAME, sound && context.is_leading()),
+        ];
+        for ((service, serving), reported) in services.into_iter().zip(&mut reported) {
+            // Every report wakes those who watch, so only changes are made.
+            if reported.replace(serving) != Some(serving) {
+                let status = if serving { ServingStatus::Serving } else { ServingStatus::NotServing };
+                reporter.set_service_status(service, status).await;
+            }
+        }
+        tokio::time::sleep(HEALTH_INTERVAL).await;
+    }
+}
