@@ -7,12 +7,11 @@ use futures::future::join_all;
 
 use crate::checkers::replicas;
 use crate::client::Clients;
-use crate::history::{Call, MAIN, Repository, Workload};
+use crate::history::{Call, Condition, MAIN, Repository, Workload};
 use crate::rig::admin::Status;
 use crate::rig::cluster::Cluster;
 use crate::rig::network::{GATEWAYS, Host};
 use crate::time::eventually;
-use crate::workloads::ledger;
 
 /// For each stage of recovery. It takes a few seconds: this is for a debug build on a machine that is busy.
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -35,12 +34,15 @@ async fn while_running<T>(cluster: &Cluster, mut attempt: impl AsyncFnMut() -> R
     eventually(RECOVERY_TIMEOUT, attempt).await?
 }
 
-/// These are ordinary ledger entries, so its checker judges what the read finds.
+/// The keys go in the ledger, so its checker judges what the read finds.
 async fn serves(cluster: &Cluster, clients: &Clients, repository: Repository, gateway: usize) -> Result<()> {
     let mut client = clients.client(repository, gateway);
     let probe = async || {
         let path = client.unique("probe");
-        let write = client.rest(ledger::entry(&path)).await;
+        // With a condition it could have to queue behind the branch's commits, which is slow and no sign of illness.
+        let put =
+            Call::Put { branch: MAIN.into(), path: path.clone(), value: path.clone(), condition: Condition::Always };
+        let write = client.rest(put).await;
         ensure!(write.ok().is_some(), "a write gives {write:?}");
         let read = client.rest(Call::Get { reference: MAIN.into(), path }).await;
         ensure!(read.found().is_some(), "a read gives {read:?}");

@@ -140,5 +140,6 @@ fn complaint(output: &Output) -> String {
 
 /// A command that finds something wrong exits with 1, and still prints its report.
 fn report<T: DeserializeOwned>(output: &Output) -> Result<T> {
-    serde_json::from_slice(&output.stdout).with_context(|| format!("it printed no report: {}", complaint(output)))
+    ensure!(!output.stdout.is_empty(), "it printed no report: {}", complaint(output));
+    serde_json::from_slice(&output.stdout).context("its report cannot be read")
 }

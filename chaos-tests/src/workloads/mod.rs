@@ -23,9 +23,8 @@ use crate::time::eventually;
 const SETUP_TIMEOUT: Duration = Duration::from_secs(90);
 /// While calls are slow a client rests longer, so that a debug build on a busy machine is not swamped. It goes by
 /// the quicker of its last two, since one stall is only a fault at work.
-const QUICK_CALL: Duration = Duration::from_millis(20);
-const BACKOFF_FACTOR: u32 = 4;
-const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
+const QUICK_CALL: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_millis(400);
 /// A gateway that is down or starting refuses at once.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 const FINAL_READS_AT_ONCE: usize = 8;
@@ -104,7 +103,7 @@ impl Actor {
     /// Rests, and returns whether to take another step.
     async fn rested(&mut self) -> bool {
         let slowness = self.latencies[0].min(self.latencies[1]).saturating_sub(QUICK_CALL);
-        let mean = self.pause + LONGEST_BACKOFF.min(slowness * BACKOFF_FACTOR);
+        let mean = self.pause + LONGEST_BACKOFF.min(slowness);
         let rest = mean.mul_f64(self.rng.random_range(0.0..2.0));
         self.stop.run_until_cancelled(tokio::time::sleep(rest)).await.is_some()
     }

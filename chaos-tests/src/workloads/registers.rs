@@ -24,7 +24,8 @@ const TOMBSTONES_PER_BATCH: usize = 1000;
 /// Commits and whole resets hold off for this long after the last batch, as they would clear the tombstones first.
 const COMPACTION_WAIT: Duration = Duration::from_millis(1500);
 
-const WRITER_PAUSE: Duration = Duration::from_millis(30);
+const READERS_PER_GATEWAY: usize = 2;
+const WRITER_PAUSE: Duration = Duration::from_millis(20);
 const READER_PAUSE: Duration = Duration::from_millis(12);
 const KEEPER_PAUSE: Duration = Duration::from_millis(400);
 
@@ -80,7 +81,9 @@ impl Branch {
 pub fn start(workloads: &mut Workloads, repository: Repository) {
     let current = Current::default();
     workloads.on_each_gateway(repository, WRITER_PAUSE, |actor| write(actor, current.clone()));
-    workloads.on_each_gateway(repository, READER_PAUSE, |actor| read(actor, current.clone()));
+    for _ in 0..READERS_PER_GATEWAY {
+        workloads.on_each_gateway(repository, READER_PAUSE, |actor| read(actor, current.clone()));
+    }
     workloads.on_each_gateway(repository, KEEPER_PAUSE, |actor| keep(actor, current.clone()));
 }
 
