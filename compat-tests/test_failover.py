@@ -95,17 +95,14 @@ def test_without_a_quorum_requests_get_503(sandbox, minio, survivor):
 
 
 def test_a_node_rejoins_at_a_new_address(sandbox, minio):
-    def ids():
-        return {member["address"]: member["id"] for member in wait_for("a leader", cluster.status)["members"]}
-
     cluster = Cluster(sandbox, minio)
     repo = cluster.lake.new_repository()
     cluster.wait_until_caught_up()
-    expected, old = ids(), cluster.followers()[0]
+    expected, old = cluster.ids(), cluster.followers()[0]
     new = cluster.move(old)
     cluster.wait_until_caught_up()
     expected[new] = expected.pop(old)
-    assert ids() == expected
+    assert cluster.ids() == expected
 
     cluster.nodes[next(address for address in cluster.followers() if address != new)].kill()
     assert repo.read(repo.commit("main", {"a": b"needs the moved node"}), "a") == b"needs the moved node"
@@ -118,24 +115,21 @@ def test_a_wiped_first_node_founds_no_second_cluster(sandbox, minio):
     cluster.wait_until_caught_up()
     cluster_id = wait_for("a leader", cluster.status)["cluster_id"]
     first, *others = cluster.nodes
-
-    def watch_the_wiped_node():
-        # Nothing announces that a cluster was not founded, so look for longer than founding one takes.
-        deadline = time.monotonic() + 3
-        while time.monotonic() < deadline:
-            status = cluster.status(first)
-            assert status is None or status["cluster_id"] == cluster_id
-            time.sleep(0.1)
+    old_id = cluster.ids()[first]
 
     cluster.kill()
     shutil.rmtree(cluster.data_dir(first))
     cluster.nodes[first].start()
-    watch_the_wiped_node()
+    # Nothing announces that a cluster was not founded, so look for longer than founding one takes.
+    deadline = time.monotonic() + 3
+    while time.monotonic() < deadline:
+        assert cluster.status(first) is None
+        time.sleep(0.1)
 
     for process in [*(cluster.nodes[address] for address in others), *cluster.gateways.values()]:
         process.start()
     cluster.wait_until_ready()
-    watch_the_wiped_node()
-    assert wait_for("a leader", cluster.status)["cluster_id"] == cluster_id
+    cluster.wait_until_replaced(old_id)
+    assert wait_for("a leader", lambda: cluster.status(first))["cluster_id"] == cluster_id
     repo.commit("main", {"b": b"2"})
     assert repo.contents() == {"a": b"1", "b": b"2"}

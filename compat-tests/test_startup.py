@@ -4,18 +4,13 @@ import stat
 
 import pytest
 
-from harness.cluster import CLUSTER_ENV, Cluster
+from harness.cluster import Cluster
 from harness.lake import Lake
+from harness.operator import CLUSTER_ENV, assert_refused
 from harness.ports import free_address
 from harness.rest import status_of
 from harness.s3 import Keys
 from harness.serve import ADMIN_ENV, Serve
-
-
-def assert_refused(result, reason):
-    assert result.returncode != 0
-    errors = [line for line in result.stderr.splitlines() if line.startswith("error: ")]
-    assert any(reason in line for line in errors), result.stderr
 
 
 def serve_arguments(data_dir, *flags):

@@ -74,6 +74,16 @@ class Process:
             self.kill()
         assert code == 0, f"{self.name} exited with {code}:\n{self.log()[-2000:]}"
 
+    def wait_for_failure(self, reason: str) -> None:
+        """Until the process gives up by itself, with `reason` in its last words."""
+        try:
+            code = self._started().wait(DEADLINE_SECONDS)
+        finally:
+            self.kill()
+        assert code == 1, f"{self.name} exited with {code}:\n{self.log()[-2000:]}"
+        last_words = [line for line in self.log().splitlines() if line.startswith("error: ")][-1]
+        assert reason in last_words, last_words
+
     def stop(self) -> None:
         if self._child is not None:
             self.terminate()

@@ -1,0 +1,40 @@
+"""The commands that an operator types: `varve cluster` and `varve fsck`."""
+
+import json
+from subprocess import CompletedProcess
+from typing import Any
+
+from harness.sandbox import Sandbox
+
+CLUSTER_SECRET = "test-cluster-secret-0123456789abcdef"
+CLUSTER_ENV = {"VARVE_CLUSTER_SECRET": CLUSTER_SECRET}
+
+
+def assert_refused(result: CompletedProcess[str], *reasons: str) -> None:
+    """Requires exit code 1, and an error that has all of `reasons` in it."""
+    assert result.returncode == 1, result
+    errors = [line for line in result.stderr.splitlines() if line.startswith("error: ")]
+    assert any(all(reason in line for reason in reasons) for line in errors), result.stderr
+
+
+class Operator:
+    """A shell in which `env` is exported. Arguments are turned into text, so that paths and ids can be passed."""
+
+    def __init__(self, sandbox: Sandbox, env: dict[str, str]) -> None:
+        self._sandbox = sandbox
+        self._env = env
+
+    def with_env(self, env: dict[str, str]) -> "Operator":
+        return Operator(self._sandbox, self._env | env)
+
+    def run(self, *arguments: object) -> CompletedProcess[str]:
+        return self._sandbox.run_varve([str(argument) for argument in arguments], self._env)
+
+    def text(self, *arguments: object, code: int = 0) -> str:
+        """Requires the exit code, and returns what was printed."""
+        result = self.run(*arguments)
+        assert result.returncode == code, f"{arguments} exited with {result.returncode}: {result.stdout}{result.stderr}"
+        return result.stdout
+
+    def json(self, *arguments: object, code: int = 0) -> Any:
+        return json.loads(self.text(*arguments, "--json", code=code))
