@@ -17,6 +17,7 @@
 mod apply;
 mod backup;
 mod data_dir;
+mod database;
 mod hashing;
 mod high_water;
 mod keys;

@@ -13,9 +13,10 @@ use prost::Message;
 use rocksdb::{DB, IteratorMode, WriteBatch};
 use varve_proto as pb;
 
+use crate::database;
 use crate::high_water::HighWater;
 use crate::planted::Bug;
-use crate::records::{bounded, database_options, decode};
+use crate::records::{bounded, decode};
 use crate::types::{self, Config, Entry, LogId, Vote};
 
 /// A read for replication or for apply stops once it has this much.
@@ -48,9 +49,7 @@ pub struct LogReader {
 
 impl LogStore {
     pub(crate) fn open(path: &Path, create: bool) -> io::Result<Self> {
-        let mut options = database_options(create);
-        options.set_manual_wal_flush(true);
-        let db = Arc::new(DB::open(&options, path).map_err(io::Error::other)?);
+        let db = Arc::new(database::open(path, create, |options| options.set_manual_wal_flush(true))?);
         let (high_water, (syncs, waiting)) = (HighWater::open(path, &db)?, mpsc::channel());
         let reader = LogReader { db: db.clone() };
         let syncer = thread::Builder::new().name("log-sync".into());

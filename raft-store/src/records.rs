@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use prost::Message;
-use rocksdb::{DB, DBCompressionType, IteratorMode, Options, ReadOptions};
+use rocksdb::{DB, IteratorMode, ReadOptions};
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, Commit, Refusal, Repository, Upload, repository};
 
@@ -46,17 +46,6 @@ pub fn decode<M: Message + Default>(bytes: &[u8]) -> io::Result<M> {
 /// The name or path at the end of a key.
 pub fn text(bytes: &[u8]) -> io::Result<String> {
     String::from_utf8(bytes.to_vec()).map_err(|error| io::Error::other(format!("a stored key is corrupt: {error}")))
-}
-
-pub fn database_options(create: bool) -> Options {
-    let mut options = Options::default();
-    options.create_if_missing(create);
-    options.set_compression_type(DBCompressionType::Lz4);
-    options.set_write_buffer_size(32 << 20);
-    options.set_max_open_files(256);
-    options.set_keep_log_file_num(4);
-    options.set_max_log_file_size(8 << 20);
-    options
 }
 
 pub fn bounded(keys: Range<Vec<u8>>) -> ReadOptions {

@@ -13,9 +13,9 @@ use varve_proto::{Answer, Installation, Member, Query, Verification};
 
 use crate::data_dir::{replace_file, sync_directory};
 use crate::hashing::Hashes;
-use crate::keys;
-use crate::records::{Records, View, database_options, decode};
+use crate::records::{Records, View, decode};
 use crate::uptime::Uptime;
+use crate::{database, keys};
 
 /// Holds the number `n` of the directory `state-<n>` that is current.
 const POINTER_FILE: &str = "state";
@@ -71,9 +71,8 @@ impl Database {
         table.set_block_cache(&Cache::new_lru_cache(BLOCK_CACHE_BYTES));
         table.set_bloom_filter(10.0, false);
         table.set_cache_index_and_filter_blocks(true);
-        let mut options = database_options(create);
-        options.set_block_based_table_factory(&table);
-        Ok(Self { db: DB::open(&options, &directory.path).map_err(io::Error::other)?, number, directory })
+        let db = database::open(&directory.path, create, |options| options.set_block_based_table_factory(&table))?;
+        Ok(Self { db, number, directory })
     }
 
     /// Makes everything that has been written so far durable.

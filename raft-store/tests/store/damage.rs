@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use openraft::storage::{RaftLogStorage, RaftStateMachine};
+use openraft::storage::{RaftLogReader, RaftLogStorage, RaftStateMachine};
 use tempfile::TempDir;
 use varve_proto as pb;
 use varve_raft_store::types::{decode_log_id, decode_vote};
@@ -48,6 +48,26 @@ async fn a_log_that_lacks_synced_writes_is_refused_every_time() {
             assert!(data.stores().err().unwrap().to_string().contains("its log is damaged"));
         }
     }
+}
+
+#[tokio::test]
+async fn no_value_of_a_records_type_makes_rocksdb_hang() {
+    let (directory, data) = member().await;
+    for kind in [0, 2, 5, 6, 7, 8, 11, 131, 255] {
+        let copy = tempfile::tempdir().unwrap();
+        let mut cp = std::process::Command::new("cp");
+        assert!(cp.arg("-R").arg(directory.path().join(".")).arg(copy.path()).status().unwrap().success());
+        let log = write_ahead_log(&copy.path().join("log"));
+        let mut bytes = fs::read(&log).unwrap();
+        let second = 7 + usize::from(bytes[4]);
+        bytes[second + 6] = kind;
+        fs::write(log, bytes).unwrap();
+        // Only that byte was wrong, so where it is set right the record is whole again.
+        if let Ok((mut log, _)) = DataDir::open(copy.path()).unwrap().stores() {
+            assert_eq!(log.get_log_reader().await.read_vote().await.unwrap().unwrap().leader_id.term, 200);
+        }
+    }
+    data.stores().unwrap();
 }
 
 #[tokio::test]

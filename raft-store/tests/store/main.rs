@@ -40,7 +40,8 @@ async fn the_log_survives_a_restart_and_is_read_in_bounded_pieces() {
     let entries = (0..20)
         .map(|index| script::entry(id(index), 0, pb::Batch { commands: vec![large.clone()], ..Default::default() }));
     {
-        let (mut log, _) = data.stores().unwrap();
+        let (mut log, state) = data.stores().unwrap();
+        state.apply(vec![script::entry(id(4), 0, pb::Batch::default())]).unwrap();
         log.save_vote(&vote).await.unwrap();
         log.append(entries.map(|entry| types::decode_entry(entry).unwrap()).collect::<Vec<_>>(), IOFlushed::noop())
             .await
