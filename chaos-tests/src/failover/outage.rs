@@ -19,6 +19,8 @@ const DEADLINE_SLACK: Duration = Duration::from_secs(1);
 const CLIENTS: usize = 64;
 const IMPATIENCE: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(50);
+/// Clients that all connected at once would measure the harness.
+const ARRIVAL_INTERVAL: Duration = Duration::from_millis(10);
 const SAMPLES: u32 = 12;
 /// Memory is flat if its peak in the second half is no more than this above its peak in the first.
 const GROWTH_SHARE: f64 = 0.05;
@@ -56,10 +58,11 @@ pub async fn measure(
         patient_ids.push(patient.id());
         tasks.spawn(ask(patient, path.clone(), end));
         tasks.spawn(ask(impatient.client(LEDGER, gateway), path.clone(), end));
+        tokio::time::sleep(ARRIVAL_INTERVAL).await;
     }
     let mut memory: Vec<_> = Host::gateways().chain([survivor]).map(|host| (host, Vec::new())).collect();
-    for _ in 0..SAMPLES {
-        tokio::time::sleep(duration / SAMPLES).await;
+    for left in (0..SAMPLES).rev() {
+        tokio::time::sleep_until((end - duration / SAMPLES * left).into()).await;
         for (host, samples_mib) in &mut memory {
             samples_mib.push(cluster.process(*host).resident_mib()?);
         }

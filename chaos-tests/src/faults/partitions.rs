@@ -54,9 +54,12 @@ pub async fn isolate_leader_with(scene: &mut Scene<'_>, gateway: Host) -> Result
 }
 
 pub async fn one_way(scene: &mut Scene<'_>, node: Host) -> Result<Effect> {
-    let (filter, what) =
-        if scene.rng.random_bool(0.5) { (Filter::Drop, "packets") } else { (Filter::DropCalls, "calls") };
-    let (rules, direction) = match scene.rng.random_bool(0.5) {
+    let (filter, what, outwards) = match scene.rng.random_bool(0.5) {
+        true => (Filter::Drop, "packets", scene.rng.random_bool(0.5)),
+        // Only the leader makes calls, so the other direction would stop nothing.
+        false => (Filter::DropCalls, "calls", node == scene.leader),
+    };
+    let (rules, direction) = match outwards {
         true => (towards([node], Host::nodes(), filter), "from"),
         false => (towards(Host::nodes(), [node], filter), "to"),
     };
