@@ -201,9 +201,12 @@ def test_a_restored_cluster_takes_the_blockstore_over_when_its_first_gateway_sta
     # A rehearsal: the first cluster is still the owner, which a gateway's start and a backup both check.
     second.start_nodes()
     rehearsal = second.operator.with_env(minio.env)
-    rehearsal.text("cluster", "restore", *blockstore)
+    for _ in range(2):
+        rehearsal.text("cluster", "restore", *blockstore)
     assert rehearsal.json("fsck", "--objects", *blockstore)["objects"] == 1
     assert_refused(rehearsal.run("cluster", "backup", *blockstore), "does not own the blockstore")
+    mistaken = [*second.gateway_arguments(free_address(), first.blockstore), "--encryption-secret", "another"]
+    assert_refused(rehearsal.run(*mistaken), "VARVE_ENCRYPTION_SECRET")
     for gateway in first.gateways.values():
         gateway.stop()
     first.start_gateways()

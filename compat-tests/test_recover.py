@@ -40,6 +40,7 @@ def test_one_survivor_becomes_a_new_cluster(sandbox, minio):
     preview = operator.json(*recover, code=1)
     assert (preview["old_cluster_id"], preview["cluster_id"]) == (old["cluster_id"], None)
     assert preview["last_log_index"] >= old["last_log_index"]
+    assert preview["last_log_term"] >= old["term"]
     unchanged = operator.json("cluster", "status", code=1)
     assert (unchanged["cluster_id"], len(unchanged["members"])) == (old["cluster_id"], 3)
 

@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use varve_auth::{Auth, KeyPair};
 use varve_blockstore::Blockstore;
-use varve_engine::{BackupSchedule, Engine, Nodes};
+use varve_engine::{BackupSchedule, Engine, Nodes, patiently};
 use varve_gateway::Gateway;
 
 use crate::args::{self, ApiSettings};
@@ -79,12 +79,15 @@ impl Api {
         let serving =
             tokio::spawn(gateway.clone().serve(listener, process::open_files(), stop.clone().cancelled_owned()));
         let start = async {
+            // This fails with the wrong encryption secret, and so comes before the blockstore is taken over.
+            let has_admin = async || patiently(async || self.auth.has_admin().await).await;
+            let had_admin = has_admin().await?;
             self.engine.start().await?;
             let created = match admin {
-                Some(keys) if !self.auth.has_admin().await? => self.auth.create_first_admin(keys).await?,
+                Some(keys) if !had_admin => patiently(async || self.auth.create_first_admin(keys).await).await?,
                 _ => false,
             };
-            let has_admin = created || self.auth.has_admin().await?;
+            let has_admin = created || has_admin().await?;
             gateway.open();
             on_ready(has_admin, created);
             anyhow::Ok(())

@@ -74,9 +74,17 @@ impl Engine {
     pub(crate) async fn back_up_on_schedule(&self) -> Result<()> {
         let backup = self.back_up().await?;
         tracing::info!(name = backup.name, bytes = backup.bytes, "stored a backup");
+        // The job is done. Were it to fail, it would run again at once, and its backups would crowd out older ones.
+        if let Err(error) = self.prune_backups().await {
+            tracing::warn!("cannot delete old backups: {error}");
+        }
+        Ok(())
+    }
+
+    async fn prune_backups(&self) -> Result<()> {
         // A gateway that was told to take none still does the job, and has no count to keep to.
-        let keep = self.backups.map_or(usize::MAX, |schedule| schedule.keep.max(1));
-        for old in list_backups(&self.blockstore).await?.into_iter().skip(keep) {
+        let Some(BackupSchedule { keep, .. }) = self.backups else { return Ok(()) };
+        for old in list_backups(&self.blockstore).await?.into_iter().skip(keep.max(1)) {
             self.blockstore.root().delete(&address(&old.name)).await?;
         }
         Ok(())

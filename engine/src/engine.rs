@@ -11,7 +11,7 @@ use crate::backups::BackupSchedule;
 use crate::catalog::Catalog;
 use crate::client::{Client, Nodes};
 use crate::history::CommitCache;
-use crate::installation::Ownership;
+use crate::installation::{Ownership, patiently};
 use crate::{Error, Result};
 
 /// Operations that have outlived their callers count too.
@@ -79,7 +79,7 @@ impl Engine {
     /// Waits for the nodes, checks that the blockstore is theirs, and starts the background work.
     pub async fn start(self: &Arc<Self>) -> Result<()> {
         self.install().await?;
-        self.confirm_catalog().await?;
+        patiently(async || self.confirm_catalog().await).await?;
         self.in_background(self.clone().keep_catalog_fresh());
         self.in_background(self.clone().run_jobs());
         self.in_background(self.clone().watch_ownership());

@@ -20,7 +20,7 @@ pub(crate) struct Ownership {
 }
 
 /// A gateway may start before its nodes, or during an election.
-async fn patiently<T>(call: impl AsyncFn() -> Result<T>) -> Result<T> {
+pub async fn patiently<T>(call: impl AsyncFn() -> Result<T>) -> Result<T> {
     loop {
         match call().await {
             Err(error @ (Error::Unavailable(_) | Error::Overloaded)) => {

@@ -46,6 +46,7 @@ pub use engine::{Engine, Options};
 pub use error::{Error, Result};
 pub use fsck::{FsckReport, ObjectCheck, Problem};
 pub use history::{LogFilter, MergeBase};
+pub use installation::patiently;
 pub use merge::{Merge, Replay};
 pub use multipart::{PART_NUMBERS, Upload};
 pub use objects::{Object, Place};

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use tonic::{Request, Response, Status, Streaming};
 use varve_proto as pb;
 use varve_proto::admin_server::Admin;
@@ -12,8 +11,8 @@ use varve_proto::rpc::{Address, BackupStream};
 use crate::backup::{self, Backups};
 use crate::context::Context;
 use crate::membership::Changing;
-use crate::status;
 use crate::verify::Verifier;
+use crate::{recovery, status};
 
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -90,31 +89,6 @@ impl Admin for AdminService {
     }
 
     async fn force_new_cluster(&self, request: Request<pb::ForceNewClusterRequest>) -> Reply<pb::ForceNewClusterReply> {
-        let (context, roster) = (&self.context, self.context.roster());
-        let (Some(cluster_id), Some(last_log_index)) =
-            (context.data.cluster_id(), context.metrics(|metrics| metrics.last_log_index))
-        else {
-            return Err(Status::failed_precondition("this node holds nothing to make a cluster from"));
-        };
-        let voters = roster.members().filter(|member| roster.voters.contains(&member.id));
-        let alive = join_all(voters.map(async |voter| {
-            let found = context.identify(&voter.address).await;
-            found.is_ok_and(|node| node.node_id == voter.id && node.cluster_id == cluster_id)
-        }));
-        let alive = alive.await.into_iter().filter(|&alive| alive).count();
-        if alive * 2 > roster.voters.len() {
-            return Err(Status::failed_precondition(
-                "this node's cluster has a quorum, so nothing needs forcing: a node with an empty disk replaces itself",
-            ));
-        }
-        if context.leader().is_some() {
-            return Err(Status::failed_precondition("this node had a leader a moment ago: try again in a few seconds"));
-        }
-        if request.get_ref().accept_data_loss {
-            context.data.force_new_cluster_at_next_start().map_err(|error| Status::internal(error.to_string()))?;
-            tracing::warn!(last_log_index, "restarting as the only member of a new cluster");
-            context.restart.notify_one();
-        }
-        Ok(Response::new(pb::ForceNewClusterReply { cluster_id: cluster_id.to_owned(), last_log_index }))
+        recovery::force_new_cluster(&self.context, request.get_ref().accept_data_loss).await.map(Response::new)
     }
 }

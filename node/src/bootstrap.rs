@@ -1,8 +1,8 @@
 //! Forming a cluster from `--peers`.
 //!
-//! Only the first peer creates one, and only once every other answers as empty and with the same list. So
-//! a node that comes back with an empty disk, first or not, can never found a second cluster beside the old.
-//! It only says which cluster it has found, and waits for that one's leader to add it.
+//! Only the first peer creates one, and only once every other answers as empty and with the same list, and no
+//! cluster is calling its address. So a node that comes back with an empty disk, first or not, founds no second
+//! cluster beside the old. It only says which cluster it has found, and waits for that one's leader to add it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,6 +16,8 @@ use varve_raft_store::new_cluster_id;
 use crate::context::Context;
 use crate::{ClusterOptions, Error};
 
+/// A cluster calls each member's address more often than this, even during an election.
+const CALLS_WITHIN: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, PartialEq)]
@@ -31,11 +33,23 @@ enum Decision {
 pub async fn run(context: &Context, options: &ClusterOptions) -> Result<(), Error> {
     let peers: Vec<_> = options.peers.iter().map(Address::to_string).collect();
     let mut reported = String::new();
+    // A node that is its own only peer has nobody to ask, and its cluster may have grown since the list was made.
+    if peers.len() == 1 && context.data.cluster_id().is_none() {
+        tokio::time::sleep(CALLS_WITHIN).await;
+    }
     while !context.raft.is_initialized().await.map_err(Error::stopped)? {
         let identify = async |peer: &String| context.identify(peer).await.map_err(|status| status.message().to_owned());
         let answers = join_all(peers.iter().map(identify)).await;
-        *context.sought_cluster.lock() = sought_cluster(&answers);
-        match decide(context.id(), &peers, answers) {
+        let calling = context.called_by.lock().clone().filter(|(_, at)| at.elapsed() < CALLS_WITHIN);
+        let calling = calling.map(|(cluster, _)| cluster);
+        *context.sought_cluster.lock() = sought_cluster(&answers).or(calling.clone()).unwrap_or_default();
+        let decision = match (decide(context.id(), &peers, answers), calling) {
+            (Decision::Create(_), Some(cluster)) => Decision::Wait(format!(
+                "the cluster {cluster} has a member at this address, which this node will replace"
+            )),
+            (decision, _) => decision,
+        };
+        match decision {
             Decision::Create(members) => return create(context, members).await,
             Decision::Impossible(reason) => return Err(Error::Peers(reason)),
             Decision::Wait(reason) if reason != reported => {
@@ -49,10 +63,10 @@ pub async fn run(context: &Context, options: &ClusterOptions) -> Result<(), Erro
     Ok(())
 }
 
-/// The cluster that most of the peers belong to, or an empty string.
-fn sought_cluster(answers: &[Result<PeerIdentity, String>]) -> String {
+/// The cluster that most of the peers belong to.
+fn sought_cluster(answers: &[Result<PeerIdentity, String>]) -> Option<String> {
     let clusters = || answers.iter().flatten().map(|node| &node.cluster_id).filter(|id| !id.is_empty());
-    clusters().max_by_key(|&id| clusters().filter(|&other| other == id).count()).cloned().unwrap_or_default()
+    clusters().max_by_key(|&id| clusters().filter(|&other| other == id).count()).cloned()
 }
 
 /// A node recognises itself among the answers by its id, so it need not know its own address.

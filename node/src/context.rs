@@ -38,6 +38,8 @@ pub struct Context {
     pub secret: Option<ClusterSecret>,
     /// While the node is empty, the cluster that it has found among its peers.
     pub sought_cluster: Mutex<String>,
+    /// While the node is empty, the last cluster to call its address in search of another node, and when.
+    pub called_by: Mutex<Option<(String, Instant)>>,
     /// When a leader last called.
     pub heard: Mutex<Option<Instant>>,
     /// This replica differs from the majority, so it must answer no gateway.

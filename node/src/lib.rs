@@ -23,6 +23,7 @@ mod metadata;
 mod network;
 mod node;
 mod peer;
+mod recovery;
 mod repair;
 mod server;
 mod status;

@@ -118,7 +118,9 @@ impl<'a> Changing<'a> {
             return Ok(Member { id, address: address.clone() });
         }
         if !node.cluster_id.is_empty() && Some(node.cluster_id.as_str()) != self.context.data.cluster_id() {
-            return Err(refused(format!("{address} belongs to another cluster: empty its data directory first")));
+            return Err(refused(format!(
+                "{address} belongs to another cluster: empty its data directory, and have a member of this one in its --peers"
+            )));
         }
         if self.context.state.was_removed(id).map_err(unreadable)? {
             return Err(refused(format!("{address} was removed from this cluster: empty its data directory first")));

@@ -33,6 +33,8 @@ pub enum Error {
     Open(#[from] OpenError),
     #[error("this data directory belongs to a cluster of {0} nodes: start it with `varve node`")]
     NotAlone(usize),
+    #[error("this data directory holds no cluster yet")]
+    Empty,
     #[error("{0}")]
     Peers(String),
     #[error("this node was removed from its cluster: empty its data directory before you use it again")]
@@ -84,15 +86,24 @@ pub struct Node {
 impl Node {
     /// Starts a node that is its cluster's only member, and listens on nothing.
     pub async fn start_alone(data: Arc<DataDir>, options: Options) -> Result<Self, Error> {
+        Self::alone(data, options, true).await
+    }
+
+    /// The same, but it never founds a cluster: the directory may be that of a node which is waiting to join one.
+    pub async fn resume_alone(data: Arc<DataDir>, options: Options) -> Result<Self, Error> {
+        Self::alone(data, options, false).await
+    }
+
+    async fn alone(data: Arc<DataDir>, options: Options, may_found: bool) -> Result<Self, Error> {
         let node = Self::start(data, None, options).await?;
         let context = &node.context;
         let members = context.raft.with_raft_state(|state| state.membership_state.effective().nodes().count());
         match members.await.map_err(Error::stopped)? {
-            0 => bootstrap::create(context, BTreeMap::from([(context.id(), String::new())])).await?,
+            0 if may_found => bootstrap::create(context, BTreeMap::from([(context.id(), String::new())])).await?,
             1 => context.raft.trigger().elect(false).await.map_err(Error::stopped)?,
             members => {
                 node.stop().await;
-                return Err(Error::NotAlone(members));
+                return Err(if members == 0 { Error::Empty } else { Error::NotAlone(members) });
             }
         }
         Ok(node)
@@ -146,6 +157,7 @@ impl Node {
             addresses,
             secret,
             sought_cluster: Default::default(),
+            called_by: Default::default(),
             heard: Default::default(),
             diverged: Default::default(),
             restart: Default::default(),

@@ -55,6 +55,7 @@ impl PeerService {
             return Err(Status::invalid_argument("a peer call must name its cluster and node"));
         };
         if node != data.node_id() {
+            *self.context.called_by.lock() = Some((cluster.to_owned(), Instant::now()));
             return Err(Status::failed_precondition(format!("this is node {}, not node {node}", data.node_id())));
         }
         if data.join(cluster).map_err(failed)? != cluster {

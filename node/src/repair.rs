@@ -60,6 +60,7 @@ async fn step(context: &Context) -> Result<(), Status> {
     let silent = silent_addresses(context);
     let answers = join_all(silent.iter().map(|address| context.identify(address))).await;
     let cluster = context.data.cluster_id().unwrap_or_default();
+    let mut result = Ok(());
     for (address, node) in silent.iter().zip(answers).filter_map(|(address, answer)| Some((address, answer.ok()?))) {
         if decide(cluster, &context.roster(), address, &node).is_none() {
             continue;
@@ -71,9 +72,10 @@ async fn step(context: &Context) -> Result<(), Status> {
             Some(Step::Remove { learner }) => changing.remove(&learner.to_string()).await,
             None => continue,
         };
-        done?;
+        // One that cannot go on must not hold up the others.
+        result = result.and(done.map(drop));
     }
-    Ok(())
+    result
 }
 
 fn silent_addresses(context: &Context) -> BTreeSet<String> {

@@ -23,6 +23,9 @@ use crate::metadata::MetadataService;
 use crate::peer::PeerService;
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
+/// Above what one gateway can have waiting for turns.
+const CALLS_ON_A_CONNECTION: u32 = 16_384;
+const HEALTH_REQUEST_BYTES: usize = 1024;
 const HEALTH_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Services {
@@ -51,7 +54,8 @@ pub async fn serve(
     let admin = AdminServer::new(admin).max_decoding_message_size(MESSAGE_BYTES);
     let server = Server::builder()
         .http2_keepalive_interval(Some(PING_INTERVAL))
-        .add_service(health)
+        .max_concurrent_streams(CALLS_ON_A_CONNECTION)
+        .add_service(health.max_decoding_message_size(HEALTH_REQUEST_BYTES))
         .add_optional_service(peer.map(|peer| InterceptedService::new(peer, check.clone())))
         .add_service(InterceptedService::new(metadata, check.clone()))
         .add_service(InterceptedService::new(admin, check.clone()))

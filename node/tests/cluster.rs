@@ -163,6 +163,28 @@ async fn the_others_go_on_when_a_member_stops_and_it_cannot_run_alone() {
     assert!(matches!(alone, Err(Error::NotAlone(3))));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_wiped_member_that_is_its_own_only_peer_founds_no_second_cluster() {
+    let mut members = cluster().await;
+    settle(&mut members).await;
+    let Member { node, address, data, .. } = members.remove(0);
+    node.stop().await;
+    let (directory, listener) = (tempfile::tempdir().unwrap(), TcpListener::bind(address.to_string()).await.unwrap());
+    let empty = Arc::new(DataDir::open(directory.path()).unwrap());
+    let new = start(directory, empty, listener, vec![address], OPTIONS).await;
+    let votes = |status: pb::ClusterStatus| status.members.iter().any(|it| it.id == status.node_id && it.voter);
+    eventually("it voted", async || votes(status(&new).await)).await;
+    assert_eq!(new.data.cluster_id(), data.cluster_id());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn looking_into_an_empty_directory_founds_no_cluster() {
+    let directory = tempfile::tempdir().unwrap();
+    let data = Arc::new(DataDir::open(directory.path()).unwrap());
+    assert!(matches!(Node::resume_alone(data.clone(), OPTIONS).await, Err(Error::Empty)));
+    assert_eq!(data.cluster_id(), None);
+}
+
 /// Restarts a member with a write in its state that was never in the log.
 async fn tamper_with(Member { node, address, directory, .. }: Member, options: Options) -> Member {
     node.stop().await;
@@ -210,6 +232,9 @@ async fn a_replica_that_differs_raises_an_alarm_and_serves_nothing_until_it_is_r
     assert_eq!(admin(&members[0]).transfer_leadership(to_odd()).await.unwrap_err().code(), Code::FailedPrecondition);
     let verified = admin(&members[0]).verify(pb::VerifyRequest {}).await.unwrap().into_inner();
     assert_eq!((verified.diverged, verified.undecided), (vec![odd.data.node_id()], false));
+
+    let forced = admin(&odd).force_new_cluster(pb::ForceNewClusterRequest { accept_data_loss: true }).await;
+    assert!(forced.unwrap_err().message().contains("differ"));
 
     odd.node.stop().await;
     let peers = members.iter().map(|member| member.address.clone()).collect();

@@ -9,6 +9,8 @@ use varve_proto::{KeyRange, Task};
 
 /// `Applied`.
 pub const APPLIED: &[u8] = b"c/applied";
+/// Present once a gateway has attached to this cluster.
+pub const ATTACHED: &[u8] = b"c/attached";
 /// The attempt that is restoring a backup, while one is.
 pub const RESTORING: &[u8] = b"c/restoring";
 /// The latest `Verification`.

@@ -133,7 +133,7 @@ pub struct Restore {
 
 #[derive(Args)]
 pub struct Recover {
-    /// The node to keep. Of several, choose the one with the highest last log index
+    /// The node to keep. Of several, choose the one whose log ends in the highest term, and then index
     #[arg(value_name = "HOST:PORT")]
     pub survivor: Address,
     /// Do it, and lose whatever the survivor never received. Without this, nothing changes

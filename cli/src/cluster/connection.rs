@@ -80,10 +80,17 @@ impl Cluster {
         if let Some(path) = operator.local_data_dir().filter(|path| !DataDir::exists(path)) {
             bail!("{path:?} is not a Varve data directory");
         }
-        Self::open_or_create(operator).await
+        Self::connect(operator, Node::resume_alone).await
     }
 
     pub async fn open_or_create(operator: &Operator) -> anyhow::Result<Self> {
+        Self::connect(operator, Node::start_alone).await
+    }
+
+    async fn connect(
+        operator: &Operator,
+        start: impl AsyncFnOnce(Arc<DataDir>, varve_node::Options) -> Result<Node, varve_node::Error>,
+    ) -> anyhow::Result<Self> {
         let timeout = operator.patience.timeout;
         let Some(path) = operator.local_data_dir() else {
             if operator.nodes.is_empty() {
@@ -91,7 +98,7 @@ impl Cluster {
             }
             return Ok(Self::remote(operator.nodes.clone(), operator.access.secret()?, timeout));
         };
-        let mut node = Node::start_alone(Arc::new(DataDir::open(path)?), LOCAL_NODE).await?;
+        let mut node = start(Arc::new(DataDir::open(path)?), LOCAL_NODE).await?;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let nodes = vec![listener.local_addr()?.to_string().parse()?];
         let secret = ClusterSecret::new(&hex::encode(rand::random::<[u8; 32]>()));

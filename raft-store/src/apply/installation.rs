@@ -28,6 +28,7 @@ pub fn attach(txn: &mut Transaction<'_>, Attach { id, backup_interval_ms }: Atta
         return Err(refusal(Reason::Stale, id));
     }
     txn.put(keys::INSTALLATION, &Installation { blockstore_marked: true, backup_interval_ms, ..installation });
+    txn.put(keys::ATTACHED, &true);
     Ok(jobs::schedule_backup(txn)?)
 }
 

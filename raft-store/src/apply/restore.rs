@@ -6,7 +6,6 @@ use varve_proto::RestoreStep;
 use varve_proto::refusal::Reason;
 use varve_proto::restore_step::Kind;
 
-use super::installation;
 use crate::keys;
 use crate::records::{Records, Result, decode, refusal, required};
 use crate::transaction::Transaction;
@@ -18,7 +17,7 @@ pub fn step(txn: &mut Transaction<'_>, step: RestoreStep) -> Result<()> {
     let under_way = txn.get::<u64>(keys::RESTORING)?;
     match required(Kind::try_from(step.kind).ok(), "kind")? {
         // A gateway attaches before it does anything else, so until then there is nothing to lose.
-        Kind::Begin if under_way.is_none() && installation::load(txn)?.blockstore_marked => {
+        Kind::Begin if txn.has(keys::ATTACHED)? => {
             return Err(refusal(Reason::ClusterInUse, ""));
         }
         Kind::Begin => {

@@ -70,7 +70,15 @@ async fn a_restore_gives_the_same_records_and_shows_nothing_until_it_is_finished
     for session in [waiting_session, old.session] {
         assert!(new.apply(pb::Batch { session, sequence: 1000, commands: vec![] }).expired);
     }
-    assert!(new.apply(pb::Batch::default()).session > last_session);
+    new.session = new.apply(pb::Batch::default()).session;
+    assert!(new.session > last_session);
+
+    // It can be done again, as with an older backup, until a gateway has attached.
+    step(&mut new, Kind::Begin, 3, &[]).unwrap();
+    pieces.iter().for_each(|records| step(&mut new, Kind::Add, 3, records).unwrap());
+    step(&mut new, Kind::Finish, 3, &[]).unwrap();
+    new.session = new.apply(pb::Batch::default()).session;
+    new.run("", C::Attach(pb::Attach { id: "old".into(), backup_interval_ms: 0 }));
     assert_eq!(step(&mut new, Kind::Begin, 2, &[]), Err(Reason::ClusterInUse));
     assert!(records(&new).await == records(&old).await);
 }
