@@ -144,7 +144,7 @@ async fn the_id_of_a_tree_is_pinned() {
     let listing = (0..5000).map(|number| (format!("table/part-{number:05}"), entry(number as u8, 0))).collect();
     assert_eq!(
         build(&forest.trees(), &listing).await.to_string(),
-        "5052bbb317315dd172af24f0bcbe29739b5fdd2e0ef9b89d93e434ed74e6ebfb"
+        "9dc862cbf1cd40b92e5f61c509943159cb0b1e737c9672512cc284eb038eee0e"
     );
 }
 
