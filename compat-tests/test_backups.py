@@ -52,6 +52,15 @@ def test_the_schedule_takes_backups_and_keeps_the_newest(sandbox):
     assert [line.split()[0] for line in table.splitlines()] == ["NAME", *before_off]
 
 
+def test_a_backup_is_not_taken_again_because_old_ones_cannot_be_deleted(sandbox):
+    serve = OperatedServe(sandbox, "--backup-interval", "1s", "--backup-keep", "1")
+    wait_for("a backup", lambda: stored(serve))
+    # The folder cannot be listed with such a name in it.
+    (serve.data_dir / "blockstore/_varve/backups/odd\x01name").touch()
+    wait_for("two more backups", lambda: serve.process.log().count("cannot delete old backups") >= 2)
+    assert "will be tried again" not in serve.process.log()
+
+
 def test_the_blockstore_alone_brings_back_a_cluster_that_lost_every_disk(sandbox, minio):
     cluster = Cluster(sandbox, minio)
     operator, blockstore = cluster.operator, ["--blockstore", cluster.blockstore]

@@ -35,7 +35,7 @@ class Client:
         call = self._channel.unary_unary(f"/varve.Admin/{name}", request.SerializeToString, reply.FromString)
         return call(request(**fields), metadata=metadata, timeout=DEADLINE_SECONDS)
 
-    def serving(self):
+    def serving(self, services=("", "varve.Admin", "varve.Metadata")):
         """Which services are healthy, asked with no secret."""
         stub = health_pb2_grpc.HealthStub(self._channel)
 
@@ -44,7 +44,7 @@ class Client:
             reply = stub.Check(request, wait_for_ready=True, timeout=DEADLINE_SECONDS)
             return {reply.SERVING: True, reply.NOT_SERVING: False}[reply.status]
 
-        return set(filter(is_serving, ["", "varve.Admin", "varve.Metadata"]))
+        return set(filter(is_serving, services))
 
     def _learn(self, **question):
         for encoded in self.reflect(**question).file_descriptor_response.file_descriptor_proto:
@@ -110,6 +110,7 @@ def test_health_follows_the_quorum_and_the_leader(group, clients):
     first, *others = group.nodes
     group.nodes[first].start()
     assert clients[first].serving() == {"varve.Admin"}
+    assert failure(clients[first].serving, ["x" * 2000]).code() == grpc.StatusCode.OUT_OF_RANGE
     for address in others:
         group.nodes[address].start()
     group.wait_until_caught_up()
