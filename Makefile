@@ -54,7 +54,7 @@ test-memory: build ## Measure a gateway's memory over 2 GiB transfers (needs 10 
 lint: ## Check formatting, lints and types
 	$(CARGO_WITH_LINTERS) fmt --all --check
 	$(CARGO_WITH_LINTERS) clippy --workspace --all-targets --locked -- -D warnings
-	$(CARGO_WITH_LINTERS) clippy --workspace --lib --all-features --locked -- -D warnings
+	$(CARGO_WITH_LINTERS) clippy --workspace --all-targets --all-features --locked -- -D warnings
 	scripts/with-python ruff format --check compat-tests
 	scripts/with-python ruff check compat-tests
 	scripts/with-python mypy
