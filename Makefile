@@ -5,7 +5,7 @@ CARGO := scripts/with-rust cargo
 CARGO_WITH_LINTERS := scripts/with-rust --linters cargo
 # With the tests, so that it shares their dependencies, which have more features.
 BUILD_DEBUG := $(CARGO) build --workspace --all-targets --locked
-PYTEST := scripts/with-minio scripts/with-python pytest
+PYTEST := scripts/with-minio scripts/with-s3-tools scripts/with-python pytest
 CHAOS := scripts/with-minio scripts/with-chaos-tools
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*)
 

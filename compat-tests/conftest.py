@@ -1,5 +1,6 @@
 """Fixtures. `lake` and `repo` run a test on both shared deployments; `sandbox` is for a test that starts its own."""
 
+import random
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import pytest
 from harness import environment
 from harness.cluster import Cluster
 from harness.lake import Lake
+from harness.local_tree import write_tree
 from harness.minio import Minio
 from harness.repository import Repository
+from harness.s3 import MIN_PART_BYTES
 from harness.sandbox import Sandbox
 from harness.serve import Serve
 
@@ -83,6 +86,21 @@ def unchanged_repo(repo: Repository) -> Iterator[Repository]:
     yield repo
     assert repo.state() == before
     assert repo.read("main", "file") == b"original"
+
+
+@pytest.fixture(scope="session")
+def large() -> bytes:
+    """Just enough for an upload in two parts."""
+    return random.Random(0).randbytes(MIN_PART_BYTES + 1000)
+
+
+@pytest.fixture
+def local_files(tmp_path: Path) -> dict[str, bytes]:
+    """The contents of `tmp_path/local`, under names that a client and a server may escape differently."""
+    names = ["a b", "a+b", "100%.csv", "p=a%20b/x", "t:1", "한글/x", "deep/er/file.json"]
+    files = {name: name.encode() for name in names} | {"empty": b""}
+    write_tree(tmp_path / "local", files)
+    return files
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""DuckDB, Polars and pyarrow, pointed at a lake's S3 endpoint."""
+"""DuckDB, Polars, delta-rs and pyarrow, pointed at a lake's S3 endpoint."""
 
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import pyarrow.fs
 
 from harness.environment import REGION
 from harness.lake import Lake
+from harness.s3 import Keys, aws_env
 
 
 def duckdb_connection(lake: Lake, directory: Path) -> duckdb.DuckDBPyConnection:
@@ -29,16 +30,14 @@ def duckdb_connection(lake: Lake, directory: Path) -> duckdb.DuckDBPyConnection:
     return connection
 
 
+def storage_options(address: str, keys: Keys) -> dict[str, str]:
+    """For the clients that are built on Rust's `object_store`."""
+    return {name.lower(): value for name, value in aws_env(address, keys).items()} | {"aws_allow_http": "true"}
+
+
 def polars_options(lake: Lake) -> dict[str, object]:
     """Keyword arguments for Polars' readers and writers."""
-    storage_options = {
-        "aws_endpoint_url": lake.url,
-        "aws_access_key_id": lake.keys.id,
-        "aws_secret_access_key": lake.keys.secret,
-        "aws_region": REGION,
-        "aws_allow_http": "true",
-    }
-    return {"storage_options": storage_options, "credential_provider": None}
+    return {"storage_options": storage_options(lake.address, lake.keys), "credential_provider": None}
 
 
 def arrow_file_system(lake: Lake) -> Any:

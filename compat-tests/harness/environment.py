@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-_FOREIGN_PREFIXES = ("AWS_", "LAKECTL_", "LAKEFS_", "MINIO_", "RUST_LOG", "VARVE_")
-_OWN = ("VARVE_BIN", "VARVE_TEST_MINIO")
+_FOREIGN_PREFIXES = ("AWS_", "FSSPEC_", "LAKECTL_", "LAKEFS_", "MINIO_", "RCLONE_", "RUST_LOG", "VARVE_")
+_OWN_PREFIXES = ("VARVE_BIN", "VARVE_TEST_")
 
 REGION = "us-east-1"
 
@@ -12,7 +12,7 @@ REGION = "us-east-1"
 def isolate() -> None:
     """Drops the developer's credentials, settings and proxies, so that nothing can reach past loopback."""
     for name in list(os.environ):
-        if (name.startswith(_FOREIGN_PREFIXES) or name.lower().endswith("_proxy")) and name not in _OWN:
+        if (name.startswith(_FOREIGN_PREFIXES) or name.lower().endswith("_proxy")) and not name.startswith(_OWN_PREFIXES):
             del os.environ[name]
     os.environ.update(
         AWS_CONFIG_FILE=os.devnull,
@@ -24,7 +24,7 @@ def isolate() -> None:
 
 
 def for_child(settings: dict[str, str]) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _OWN} | settings
+    return {name: value for name, value in os.environ.items() if not name.startswith(_OWN_PREFIXES)} | settings
 
 
 def varve_binary() -> str:
@@ -35,8 +35,16 @@ def minio_binary() -> str:
     return _program("VARVE_TEST_MINIO")
 
 
+def aws_binary() -> str:
+    return _program("VARVE_TEST_AWS")
+
+
+def rclone_binary() -> str:
+    return _program("VARVE_TEST_RCLONE")
+
+
 def _program(variable: str) -> str:
     path = Path(os.environ.get(variable, ""))
     if not path.is_file():
-        raise RuntimeError(f"{variable} must name a program; `make test-compat` builds it and sets the variable")
+        raise RuntimeError(f"{variable} must name a program; `make test-compat` provides it and sets the variable")
     return str(path.resolve())

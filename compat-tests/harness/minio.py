@@ -5,7 +5,7 @@ import secrets
 from harness import environment
 from harness.ports import free_address
 from harness.rest import status_of
-from harness.s3 import Keys, s3_client
+from harness.s3 import Keys, aws_env, s3_client
 from harness.sandbox import Sandbox
 
 BUCKET = "blockstore"
@@ -32,12 +32,7 @@ class Minio:
     @property
     def env(self) -> dict[str, str]:
         """What a gateway needs to reach this server."""
-        return {
-            "AWS_ENDPOINT_URL": f"http://{self.address}",
-            "AWS_ACCESS_KEY_ID": self.keys.id,
-            "AWS_SECRET_ACCESS_KEY": self.keys.secret,
-            "AWS_REGION": environment.REGION,
-        }
+        return aws_env(self.address, self.keys)
 
     def start(self) -> None:
         self.process.start()

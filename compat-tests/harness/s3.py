@@ -22,7 +22,17 @@ class Keys:
     secret: str
 
 
-def s3_client(address: str, keys: Keys, **config: object) -> Any:
+def aws_env(address: str, keys: Keys) -> dict[str, str]:
+    """The variables that point a program at an S3 server."""
+    return {
+        "AWS_ENDPOINT_URL": f"http://{address}",
+        "AWS_ACCESS_KEY_ID": keys.id,
+        "AWS_SECRET_ACCESS_KEY": keys.secret,
+        "AWS_REGION": REGION,
+    }
+
+
+def s3_client(address: str, keys: Keys, addressing_style: str = "path", **config: object) -> Any:
     return boto3.client(
         "s3",
         endpoint_url=f"http://{address}",
@@ -30,7 +40,7 @@ def s3_client(address: str, keys: Keys, **config: object) -> Any:
         aws_secret_access_key=keys.secret,
         region_name=REGION,
         config=Config(
-            s3={"addressing_style": "path"},
+            s3={"addressing_style": addressing_style},
             retries={"total_max_attempts": 1},
             max_pool_connections=32,
             read_timeout=120,

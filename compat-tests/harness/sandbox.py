@@ -27,17 +27,26 @@ class Sandbox:
         self._teardown.callback(process.kill)
         return process
 
-    def run_varve(self, arguments: list[str], env: dict[str, str]) -> subprocess.CompletedProcess[str]:
-        """Runs a command that ends by itself."""
-        result = subprocess.run(
-            [environment.varve_binary(), *arguments],
+    def run(self, command: list[str], env: dict[str, str]) -> subprocess.CompletedProcess[str]:
+        """Runs a command that ends by itself. The directory is its home too, for whatever it caches."""
+        return subprocess.run(
+            command,
             cwd=self.directory,
-            env=environment.for_child(env),
+            env=environment.for_child({"HOME": str(self.directory)} | env),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             timeout=DEADLINE_SECONDS,
         )
+
+    def output_of(self, command: list[str], env: dict[str, str], code: int = 0) -> str:
+        """Requires the exit code, and returns what was printed."""
+        result = self.run(command, env)
+        assert result.returncode == code, f"{command} exited with {result.returncode}: {result.stdout}{result.stderr}"
+        return result.stdout
+
+    def run_varve(self, arguments: list[str], env: dict[str, str]) -> subprocess.CompletedProcess[str]:
+        result = self.run([environment.varve_binary(), *arguments], env)
         assert "panicked" not in result.stderr, result.stderr
         return result
 
