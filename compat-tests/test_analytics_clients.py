@@ -43,6 +43,20 @@ def test_duckdb_with_hive_partitions(repo, duck):
     assert sums == [("a b", 6), ("c", 9)]
 
 
+def test_duckdb_writes_in_parts_and_joins_two_refs(repo, duck):
+    def path(ref):
+        return f"'s3://{repo.name}/{ref}/hashes.parquet'"
+
+    # A ten-thousandth of this is the size of a part.
+    duck.execute("SET s3_uploader_max_filesize = '50GB'")
+    duck.execute(f"COPY (SELECT range AS id, hash(range) AS hash FROM range(700_000)) TO {path('main')}")
+    assert "-" in repo.stat("main", "hashes.parquet")["checksum"]
+    repo.tag("v1", repo.commit("main"))
+    duck.execute(f"COPY (FROM {path('v1')} WHERE id IN (7, 699_999)) TO {path('main')}")
+    same = f"SELECT id FROM {path('main')} AS new JOIN {path('v1')} AS old USING (id, hash) ORDER BY id"
+    assert duck.execute(same).fetchall() == [(7,), (699_999,)]
+
+
 def test_polars_on_branches_and_at_an_old_commit(lake, repo):
     def write(ref, ids):
         pl.DataFrame({"id": ids}).write_parquet(f"s3://{repo.name}/{ref}/events/0.parquet", **polars_options(lake))
@@ -61,12 +75,40 @@ def test_polars_on_branches_and_at_an_old_commit(lake, repo):
     assert (read("main"), read(old)) == ([1, 2], [1])
 
 
+def test_polars_sinks_and_scans_hive_partitions(lake, repo):
+    table = f"s3://{repo.name}/main/table/"
+    rows = pl.LazyFrame({"id": [1, 2, 4], "p": ["a b", "c", "a b"]})
+    rows.sink_parquet(pl.PartitionBy(table, key="p"), **polars_options(lake))
+    assert repo.paths(prefix="table/", delimiter="/") == ["table/p=a%20b/", "table/p=c/"]
+    scan = pl.scan_parquet(table, hive_partitioning=True, **polars_options(lake))
+    assert scan.filter(pl.col("p") == "a b").select(pl.sum("id")).collect().item() == 5
+
+
 def test_pyarrow_writes_and_reads_a_dataset(lake, repo):
     files = arrow_file_system(lake)
     table = pa.table({"id": [1, 2, 3], "p": ["a b", "a b", "c"]})
     root = f"{repo.name}/main/table"
     ds.write_dataset(table, root, filesystem=files, format="parquet", partitioning=["p"], partitioning_flavor="hive")
     assert ds.dataset(root, filesystem=files, partitioning="hive").to_table().sort_by("id") == table
+
+
+def test_pyarrow_replaces_one_partition_on_a_branch(lake, repo):
+    def write(ref, **columns):
+        layout = {"format": "parquet", "partitioning": ["year", "p"], "partitioning_flavor": "hive"}
+        root = f"{repo.name}/{ref}/table"
+        ds.write_dataset(pa.table(columns), root, filesystem=files, existing_data_behavior="delete_matching", **layout)
+
+    def ids(ref, year):
+        dataset = ds.dataset(f"{repo.name}/{ref}/table", filesystem=files, partitioning="hive")
+        return sorted(dataset.to_table(filter=ds.field("year") == year)["id"].to_pylist())
+
+    files = arrow_file_system(lake)
+    write("main", id=[1, 2, 3], year=[2024, 2025, 2025], p=["a", "a", "b"])
+    repo.commit("main")
+    repo.branch(BRANCH)
+    write(BRANCH, id=[9], year=[2025], p=["a"])
+    assert repo.uncommitted(BRANCH) == {"table/year=2025/p=a/part-0.parquet": "changed"}
+    assert (ids("main", 2025), ids(BRANCH, 2025), ids(BRANCH, 2024)) == ([2, 3], [3, 9], [1])
 
 
 def test_pyarrow_treats_prefixes_as_directories(lake, repo):
