@@ -11,7 +11,7 @@ SHELL_SCRIPTS := .ci/run $(wildcard scripts/*)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help run build test test-rust test-compat test-chaos test-memory chaos chaos-bugs chaos-failover lint fmt
+.PHONY: help run build test test-rust test-compat test-chaos test-spark test-memory chaos chaos-bugs chaos-failover lint fmt
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -47,6 +47,10 @@ chaos-bugs: ## Check that the chaos tests catch each planted bug (needs root)
 chaos-failover: ## Measure the pauses of failover, restarts and a lost quorum (needs root)
 	$(CARGO) build --release --workspace --locked
 	$(CHAOS) "$(TARGET_DIR)/release/varve-chaos" failover --varve "$(TARGET_DIR)/release/varve" $(CHAOS_ARGS)
+
+test-spark: ## Run Spark, Delta Lake, the Java SDK and MLflow against the debug binary (flags: PYTEST_ARGS='-k s3a')
+	$(BUILD_DEBUG)
+	VARVE_BIN="$(TARGET_DIR)/debug/varve" scripts/with-minio scripts/with-spark pytest compat-tests/spark $(PYTEST_ARGS)
 
 test-memory: build ## Measure a gateway's memory over 2 GiB transfers (needs 10 GiB of temporary disk)
 	VARVE_BIN="$(TARGET_DIR)/release/varve" $(PYTEST) -m memory --capture=no $(PYTEST_ARGS)
