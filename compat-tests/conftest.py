@@ -23,6 +23,15 @@ def pytest_configure() -> None:
     environment.isolate()
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Runs the tests that start their own servers first.
+
+    They are the long ones, so workers finish together, and no idle shared cluster takes processor time from them.
+    """
+    items.sort(key=lambda item: "shared_sandbox" in getattr(item, "fixturenames", ()))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     """Shows the end of each server's log with a failure."""

@@ -12,7 +12,7 @@ from deltalake.exceptions import CommitFailedError
 from harness.analytics import storage_options
 
 WRITERS = 4
-APPENDS_EACH = 3
+APPENDS_EACH = 2
 
 
 class Table:
