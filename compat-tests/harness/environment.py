@@ -11,8 +11,8 @@ REGION = "us-east-1"
 
 def isolate() -> None:
     """Drops the developer's credentials, settings and proxies, so that nothing can reach past loopback."""
-    for name in list(os.environ):
-        if (name.startswith(_FOREIGN_PREFIXES) or name.lower().endswith("_proxy")) and not name.startswith(_OWN_PREFIXES):
+    for name in for_child({}):
+        if name.startswith(_FOREIGN_PREFIXES) or name.lower().endswith("_proxy"):
             del os.environ[name]
     os.environ.update(
         AWS_CONFIG_FILE=os.devnull,
