@@ -1,5 +1,6 @@
 use std::io;
 
+use http::StatusCode;
 use varve_model::Invalid;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +29,17 @@ impl Error {
     pub(crate) fn unavailable(error: &(dyn std::error::Error + 'static)) -> Self {
         Self::Unavailable(describe(error))
     }
+
+    /// Judges a store's answer by whether trying again could help.
+    pub(crate) fn answered(status: StatusCode, text: String) -> Self {
+        let passing = ["RequestTimeout", "IncompleteBody", "ExpiredToken"].iter().any(|code| text.contains(code));
+        match status {
+            StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if !passing => {
+                Self::Refused(text)
+            }
+            _ => Self::Unavailable(text),
+        }
+    }
 }
 
 fn causes<'a>(
@@ -40,7 +52,22 @@ fn causes<'a>(
 fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let (text, root) = (error.to_string(), causes(error).last().map(ToString::to_string).unwrap_or_default());
     let text = if text.contains(&root) { text } else { format!("{text}: {root}") };
+    // An error document may quote the request, with its signature and session token.
+    let text = match text.find("<?xml").or_else(|| text.find("<Error")) {
+        Some(at) => format!("{}{}", &text[..at], code_in(&text[at..])),
+        None => text,
+    };
     text.replace(char::is_control, " ")
+}
+
+/// The code in an XML error document, which all three clouds write alike.
+pub(crate) fn code_in(document: &str) -> &str {
+    document.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>")).map_or("", |(code, _)| code)
+}
+
+/// The HTTP status behind an error, which the library gives only in its message.
+pub(crate) fn status_of(error: &object_store::Error) -> Option<StatusCode> {
+    error.to_string().split_once("non-2xx status code: ")?.1.get(..3)?.parse().ok()
 }
 
 impl From<object_store::Error> for Error {
@@ -54,7 +81,10 @@ impl From<object_store::Error> for Error {
             | (_, Some(InvalidFilename | IsADirectory | NotADirectory | PermissionDenied)) => {
                 Self::Refused(describe(&error))
             }
-            _ => Self::unavailable(&error),
+            _ => match status_of(&error) {
+                Some(status) => Self::answered(status, describe(&error)),
+                None => Self::unavailable(&error),
+            },
         }
     }
 }

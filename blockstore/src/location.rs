@@ -1,50 +1,126 @@
+//! URLs of stores, and of the folders and files in them. They are taken as written, with no percent-decoding.
+
 use std::fmt;
-use std::str::FromStr;
 
 use object_store::path::Path;
 use varve_model::Invalid;
 
-/// Leaves room for an address within S3's 1,024 bytes of a key.
+const KEY_BYTES: usize = 1024;
+/// For a folder. It leaves room for an address within a key.
 const URL_BYTES: usize = 768;
 const SEGMENT_BYTES: usize = 255;
+const AZURE_DOMAIN: &str = ".blob.core.windows.net";
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Store {
     FileSystem,
     S3 { bucket: String },
+    Gcs { bucket: String },
+    Azure { account: String, container: String },
 }
 
-/// A directory of the file system, or a prefix in a bucket. It is taken as written, with no percent-decoding.
+impl Store {
+    /// Splits a URL into its store and the text after it, or gives the broken rule. Credentials are for one
+    /// Azure account, which is `account`.
+    pub fn split<'a>(url: &'a str, account: Option<&str>) -> Result<(Self, &'a str), String> {
+        let azure = |rest| {
+            let account = account.ok_or("AZURE_STORAGE_ACCOUNT_NAME must name its storage account")?;
+            if account.is_empty() || !account.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+                return Err("a storage account's name has only letters and digits".to_owned());
+            }
+            split_bucket(rest).map(|(container, key)| (Self::Azure { account: account.to_owned(), container }, key))
+        };
+        match (url.split_once("://"), Self::split_azure(url), account) {
+            (Some(("file" | "local", path)), ..) if path.starts_with('/') => Ok((Self::FileSystem, &path[1..])),
+            (Some(("s3", rest)), ..) => split_bucket(rest).map(|(bucket, key)| (Self::S3 { bucket }, key)),
+            (Some(("gs", rest)), ..) => split_bucket(rest).map(|(bucket, key)| (Self::Gcs { bucket }, key)),
+            (Some(("az", rest)), ..) => azure(rest),
+            (_, Some((named, _)), Some(ours)) if named != ours => {
+                Err(format!("it is in another storage account than {ours}, which Varve is set up for"))
+            }
+            (_, Some((_, rest)), _) => azure(rest),
+            _ => Err(format!(
+                "it must be file:///directory, s3://bucket/prefix, gs://bucket/prefix, az://container/prefix or \
+                 https://account{AZURE_DOMAIN}/container/prefix"
+            )),
+        }
+    }
+
+    /// The account, and the text after the host, of a URL in lakeFS's spelling of Azure.
+    pub fn split_azure(url: &str) -> Option<(&str, &str)> {
+        let (host, rest) = url.strip_prefix("https://")?.split_once('/')?;
+        Some((host.strip_suffix(AZURE_DOMAIN)?, rest))
+    }
+
+    pub fn url(&self, key: &str) -> String {
+        match self {
+            Self::FileSystem => format!("file:///{key}"),
+            Self::S3 { bucket } => format!("s3://{bucket}/{key}"),
+            Self::Gcs { bucket } => format!("gs://{bucket}/{key}"),
+            Self::Azure { account, container } => format!("https://{account}{AZURE_DOMAIN}/{container}/{key}"),
+        }
+    }
+
+    /// Regular expressions for how URLs of this kind of store start.
+    pub fn url_starts(&self) -> &'static [&'static str] {
+        match self {
+            Self::FileSystem => &["local://", "file://"],
+            Self::S3 { .. } => &["s3://"],
+            Self::Gcs { .. } => &["gs://"],
+            Self::Azure { .. } => &[r"https://[a-z0-9]+\.blob\.core\.windows\.net/", "az://"],
+        }
+    }
+
+    /// Where a key is, or the reason why a request for it would not reach exactly that key.
+    pub fn file(&self, key: &str) -> Result<Location, String> {
+        if key.len() > KEY_BYTES {
+            return Err(format!("a key may have at most {KEY_BYTES} bytes"));
+        }
+        let path = Path::parse(key).ok().filter(|path| path.as_ref() == key);
+        let path = path.ok_or("no part of a key may be empty, '.' or '..', or hold a control character")?;
+        self.check_separators(key)?;
+        Ok(Location { store: self.clone(), path })
+    }
+
+    fn check_separators(&self, key: &str) -> Result<(), String> {
+        match self {
+            Self::Azure { .. } if key.contains('\\') => Err("Azure would take its backslash for a slash".into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn split_bucket(text: &str) -> Result<(String, &str), String> {
+    let (bucket, key) = text.split_once('/').unwrap_or((text, ""));
+    let is_name = bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+    if !is_name || !bucket.starts_with(|first: char| first.is_ascii_alphanumeric()) {
+        return Err("that is not a bucket's or a container's name".into());
+    }
+    Ok((bucket.to_owned(), key))
+}
+
+/// A folder or a file, in the file system or in a bucket.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Location {
     pub store: Store,
     pub path: Path,
 }
 
-impl FromStr for Location {
-    type Err = Invalid;
-
-    fn from_str(url: &str) -> Result<Self, Invalid> {
-        let (store, path) = match url.split_once("://") {
-            Some(("file" | "local", path)) if path.starts_with('/') => (Store::FileSystem, &path[1..]),
-            Some(("s3", rest)) => {
-                let (bucket, path) = rest.split_once('/').unwrap_or((rest, ""));
-                if bucket.is_empty()
-                    || !bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
-                {
-                    return Err(Invalid::value("location", url, "that is not a bucket's name"));
-                }
-                (Store::S3 { bucket: bucket.to_owned() }, path)
-            }
-            _ => return Err(Invalid::value("location", url, "it must be file:///directory or s3://bucket/prefix")),
-        };
-        Self { store, path: Path::default() }.below(path).map_err(|rule| Invalid::value("location", url, rule))
-    }
-}
-
 impl Location {
-    /// Returns the broken rule if `relative` is anything but plain names.
+    /// Reads a folder's URL.
+    pub fn parse(url: &str, azure_account: Option<&str>) -> Result<Self, Invalid> {
+        // Azure's portal hands out URLs with a signature in the query, which must not be shown or stored.
+        if let Some((shown, _)) = url.split_once('?').filter(|_| url.starts_with("http")) {
+            return Err(Invalid::value("location", shown, "it must have no query"));
+        }
+        Store::split(url, azure_account)
+            .and_then(|(store, path)| Self { store, path: Path::default() }.below(path))
+            .map_err(|rule| Invalid::value("location", url, rule))
+    }
+
+    /// A folder below this one. Returns the broken rule if `relative` is anything but plain names.
     pub fn below(&self, relative: &str) -> Result<Self, String> {
+        self.store.check_separators(relative)?;
         let plain = !relative.starts_with('/') && relative.split('/').all(|segment| segment.len() <= SEGMENT_BYTES);
         let relative = Path::parse(relative).ok().filter(|_| plain).ok_or_else(|| {
             format!("each part must be 1 to {SEGMENT_BYTES} bytes, with no control character, and not '.' or '..'")
@@ -60,14 +136,16 @@ impl Location {
     pub fn path_to(&self, inner: &Self) -> Option<Path> {
         inner.path.prefix_match(&self.path).filter(|_| self.store == inner.store).map(Iterator::collect)
     }
+
+    /// What the keys below this folder start with.
+    pub fn folder(&self) -> String {
+        if self.path.as_ref().is_empty() { String::new() } else { format!("{}/", self.path) }
+    }
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.store {
-            Store::FileSystem => write!(f, "file:///{}", self.path),
-            Store::S3 { bucket } if self.path.as_ref().is_empty() => write!(f, "s3://{bucket}"),
-            Store::S3 { bucket } => write!(f, "s3://{bucket}/{}", self.path),
-        }
+        let url = self.store.url(self.path.as_ref());
+        f.write_str(if self.store == Store::FileSystem { &url } else { url.trim_end_matches('/') })
     }
 }

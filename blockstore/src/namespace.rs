@@ -1,25 +1,23 @@
-use std::io::{self, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use object_store::{GetOptions, GetResultPayload, ObjectStore, ObjectStoreExt};
-use tokio::io::AsyncReadExt;
-use tokio_util::io::ReaderStream;
 use varve_model::{Invalid, now_ms};
 
-use crate::location::Location;
-use crate::store::Backend;
+use crate::backend::{Backend, File, Stat, Writing};
+use crate::location::{Location, Store};
+use crate::places::Places;
 use crate::upload::{self, Buffers};
 use crate::{Body, Error, Result};
 
 /// The folder for everything that is not an object's bytes.
 pub(crate) const RESERVED: &str = "_varve";
 
-const READ_CHUNK_BYTES: u64 = 256 << 10;
+const CLASS_BYTES: usize = 64;
 
 /// How many files of repositories have been read and written since the blockstore was opened.
 #[derive(Debug, Default)]
@@ -38,11 +36,21 @@ impl Calls {
     }
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Described {
+    pub size: u64,
+    /// Without quotes. It is the MD5 in hex where the store knows that.
+    pub etag: String,
+    pub modified_ms: u64,
+}
+
 /// The files of one repository.
 #[derive(Clone)]
 pub struct Namespace {
-    pub(crate) backend: Arc<Backend>,
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) places: Arc<Places>,
     pub(crate) location: Arc<Location>,
+    pub(crate) class: Option<String>,
     pub(crate) buffers: Buffers,
     pub(crate) calls: Arc<Calls>,
 }
@@ -53,74 +61,124 @@ impl Namespace {
         format!("data/{:02x}/{:013}-{:032x}", rand::random::<u8>(), now_ms(), rand::random::<u128>())
     }
 
+    /// When an address from [`Self::new_address`] was made.
+    pub fn created_ms(address: &str) -> Option<u64> {
+        address.rsplit_once('/')?.1.split_once('-')?.0.parse().ok()
+    }
+
+    /// Whether this is an imported file's address: a URL, or `/` and the path from the blockstore's root.
+    pub fn is_foreign(address: &str) -> bool {
+        address.starts_with('/') || address.contains("://")
+    }
+
+    /// The same namespace, with its uploads in a storage class. A directory has none.
+    pub fn with_storage_class(&self, class: &str) -> Self {
+        Self { class: (self.location.store != Store::FileSystem).then(|| class.to_owned()), ..self.clone() }
+    }
+
+    /// Where one of the namespace's own files is.
     pub(crate) fn path(&self, address: &str) -> Result<Path> {
+        if Self::is_foreign(address) {
+            return Err(Invalid::value("address", address, "it is outside the repository's namespace").into());
+        }
         let relative = Path::parse(address).map_err(|error| Invalid::value("address", address, error))?;
         Ok(self.location.path.parts().chain(relative.parts()).collect())
     }
 
-    pub(crate) fn reading(&self) -> &dyn ObjectStore {
-        self.calls.reads.fetch_add(1, Ordering::Relaxed);
-        &self.backend.objects
+    /// Where a file is, be it foreign or not.
+    pub(crate) fn locate(&self, address: &str) -> Result<(&dyn Backend, File)> {
+        if Self::is_foreign(address) {
+            Ok(self.places.foreign(address).map_err(|rule| Invalid::value("imported file", address, rule))?)
+        } else {
+            Ok((&*self.backend, File { path: self.path(address)?, fence: None }))
+        }
     }
 
-    pub(crate) fn writing(&self) -> &dyn ObjectStore {
+    fn reading(&self, address: &str) -> Result<(&dyn Backend, File)> {
+        self.calls.reads.fetch_add(1, Ordering::Relaxed);
+        self.locate(address)
+    }
+
+    pub(crate) fn writing(&self) -> &dyn Backend {
         self.calls.writes.fetch_add(1, Ordering::Relaxed);
-        &self.backend.objects
+        &*self.backend
     }
 
     /// Reads a small file whole.
     pub async fn read(&self, address: &str) -> Result<Bytes> {
-        Ok(self.reading().get(&self.path(address)?).await?.bytes().await?)
-    }
-
-    pub async fn size(&self, address: &str) -> Result<u64> {
-        Ok(self.reading().head(&self.path(address)?).await?.size)
+        self.calls.reads.fetch_add(1, Ordering::Relaxed);
+        Ok(self.backend.objects().get(&self.path(address)?).await?.bytes().await?)
     }
 
     /// The names and sizes of the files in a folder that holds few.
     pub async fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
-        let files = self.reading().list_with_delimiter(Some(&self.path(folder)?)).await?.objects;
+        self.calls.reads.fetch_add(1, Ordering::Relaxed);
+        let files = self.backend.objects().list_with_delimiter(Some(&self.path(folder)?)).await?.objects;
         Ok(files.iter().filter_map(|file| Some((file.location.filename()?.to_owned(), file.size))).collect())
     }
 
-    /// Writes a small file whole.
-    pub async fn write(&self, address: &str, content: Bytes) -> Result<()> {
-        self.writing().put(&self.path(address)?, content.into()).await?;
-        Ok(())
+    async fn stat(&self, address: &str) -> Result<Stat> {
+        let (backend, file) = self.reading(address)?;
+        backend.stat(&file).await
+    }
+
+    pub async fn size(&self, address: &str) -> Result<u64> {
+        Ok(self.stat(address).await?.size)
+    }
+
+    /// The class as the store names it. S3 and Azure name none for a file in their default class.
+    pub async fn storage_class(&self, address: &str) -> Result<Option<String>> {
+        Ok(self.stat(address).await?.class)
+    }
+
+    /// In a directory this reads the whole file, for its ETag.
+    pub async fn describe(&self, address: &str) -> Result<Described> {
+        let (backend, file) = self.reading(address)?;
+        let Stat { size, etag, modified_ms, .. } = backend.describe(&file).await?;
+        Ok(Described { size, etag, modified_ms })
     }
 
     /// Streams a range of a file. A file that does not have all of the range is an error.
     pub async fn download(&self, address: &str, range: Range<u64>) -> Result<Body> {
         if range.is_empty() {
-            return Ok(stream::empty().boxed());
+            return self.locate(address).map(|_| stream::empty().boxed());
         }
-        let options = GetOptions { range: Some(range.clone().into()), ..GetOptions::default() };
-        let found = self.reading().get_opts(&self.path(address)?, options).await?;
-        if found.range != range {
-            return Err(Error::NotFound(format!("{address} of at least {} bytes", range.end)));
-        }
-        Ok(match found.payload {
-            GetResultPayload::Stream(chunks) => chunks.map_err(io::Error::other).boxed(),
-            // The library would read 8 KiB at a time, each on another thread.
-            GetResultPayload::File(mut file, _) => {
-                file.seek(SeekFrom::Start(range.start)).map_err(|error| Error::unavailable(&error))?;
-                let length = range.end - range.start;
-                let file = tokio::fs::File::from_std(file).take(length);
-                ReaderStream::with_capacity(file, length.min(READ_CHUNK_BYTES) as usize).boxed()
-            }
-        })
+        let (backend, file) = self.reading(address)?;
+        backend.download(&file, range).await
+    }
+
+    /// Writes a small file whole.
+    pub async fn write(&self, address: &str, content: Bytes) -> Result<()> {
+        self.writing().put(&self.path(address)?, content.into(), &Writing::default()).await.map(drop)
     }
 
     /// Stores a stream as one file. `length`, if known, only saves memory.
     pub async fn upload(&self, address: &str, body: Body, length: Option<u64>) -> Result<()> {
-        let chunks = self.buffers.chunks(body, self.backend.chunk_bytes, length);
-        upload::store(self.writing(), &self.path(address)?, chunks).await
+        self.store(address, body, length, false).await.map(drop)
+    }
+
+    /// Like [`Self::upload`], but returns false if the file exists, perhaps without reading all of the body.
+    pub async fn upload_new(&self, address: &str, body: Body, length: Option<u64>) -> Result<bool> {
+        self.store(address, body, length, true).await
+    }
+
+    async fn store(&self, address: &str, body: Body, length: Option<u64>, only_new: bool) -> Result<bool> {
+        let is_name = |class: &str| {
+            (1..=CLASS_BYTES).contains(&class.len())
+                && class.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        };
+        if let Some(class) = self.class.as_deref().filter(|class| !is_name(class)) {
+            return Err(Invalid::value("storage class", class, "it must be a name such as STANDARD").into());
+        }
+        let chunks = self.buffers.chunks(body, self.backend.chunk_bytes(), length);
+        let writing = Writing { only_new, class: self.class.clone() };
+        upload::store(self.writing(), &self.path(address)?, &writing, chunks).await
     }
 
     pub async fn delete(&self, address: &str) -> Result<()> {
         match self.writing().delete(&self.path(address)?).await {
-            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
-            Err(error) => Err(error.into()),
+            Err(Error::NotFound(_)) => Ok(()),
+            other => other,
         }
     }
 }

@@ -6,8 +6,7 @@
 
 use std::time::Duration;
 
-use object_store::{PutMode, PutPayload};
-
+use crate::backend::Writing;
 use crate::namespace::RESERVED;
 use crate::{Error, Namespace, Result};
 
@@ -65,13 +64,10 @@ impl Namespace {
 
     /// Returns false if the file exists.
     async fn create(&self, address: &str, content: String) -> Result<bool> {
-        match self.writing().put_opts(&self.path(address)?, PutPayload::from(content), PutMode::Create.into()).await {
-            Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            Err(object_store::Error::NotFound { .. }) => {
-                Err(Error::Refused(format!("{} has no bucket", self.location)))
-            }
-            Err(error) => Err(error.into()),
+        let writing = Writing { only_new: true, class: None };
+        match self.writing().put(&self.path(address)?, content.into(), &writing).await {
+            Err(Error::NotFound(_)) => Err(Error::Refused(format!("{} has no bucket", self.location))),
+            other => other,
         }
     }
 

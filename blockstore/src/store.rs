@@ -1,35 +1,43 @@
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
-use object_store::ObjectStore;
 use varve_model::{Invalid, RepositoryName};
 
+use crate::backend::Backend;
+use crate::directory::Directory;
+use crate::environment::Environment;
 use crate::location::{Location, Store};
 use crate::namespace::{Calls, Namespace, RESERVED};
-use crate::parts::Parts;
+use crate::places::Places;
+use crate::s3::S3;
 use crate::upload::Buffers;
-use crate::{Result, directory, s3};
+use crate::{Encryption, Result, Source};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
-    /// Where, besides the blockstore, a namespace may lie.
+    /// Where, besides the blockstore, a namespace or an import's source may lie.
     pub allowed_locations: Vec<String>,
-    /// Settings for S3 by the names of their environment variables, such as `AWS_ENDPOINT_URL`.
+    /// The clouds' settings by the names of their environment variables, such as `AWS_ENDPOINT_URL`.
     pub environment: Vec<(String, String)>,
+    pub encryption: Option<Encryption>,
+    /// The S3 endpoint for clients' URLs, if it is not the one that gateways use.
+    pub presign_endpoint: Option<String>,
 }
 
-/// The file system, or one bucket.
-pub(crate) struct Backend {
-    pub objects: Arc<dyn ObjectStore>,
-    pub parts: Box<dyn Parts>,
-    /// How much of a stream is written at a time: a whole number of MiB.
-    pub chunk_bytes: usize,
+/// Leaves out the environment, which holds secrets.
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("allowed_locations", &self.allowed_locations)
+            .field("encryption", &self.encryption)
+            .field("presign_endpoint", &self.presign_endpoint)
+            .finish_non_exhaustive()
+    }
 }
 
 pub struct Blockstore {
-    root: Location,
-    allowed: Vec<Location>,
-    backends: HashMap<Store, Arc<Backend>>,
+    places: Arc<Places>,
     buffers: Buffers,
     calls: Arc<Calls>,
 }
@@ -37,35 +45,60 @@ pub struct Blockstore {
 impl Blockstore {
     /// Checks the settings. The first call to the store comes later.
     pub fn open(url: &str, options: &Options) -> Result<Self> {
-        let root: Location = url.parse()?;
-        let allowed =
-            options.allowed_locations.iter().map(|url| url.parse()).collect::<std::result::Result<Vec<_>, _>>()?;
+        let environment = Environment(&options.environment);
+        let named = environment.get("AZURE_STORAGE_ACCOUNT_NAME").or(environment.get("AZURE_STORAGE_ACCOUNT"));
+        let mut urls = [url].into_iter().chain(options.allowed_locations.iter().map(String::as_str));
+        let account = named.or_else(|| urls.find_map(|url| Some(Store::split_azure(url)?.0)));
+        let root = Location::parse(url, account)?;
+        let allowed = options.allowed_locations.iter().map(|url| Location::parse(url, account));
+        let allowed = allowed.collect::<std::result::Result<Vec<_>, _>>()?;
         let mut backends = HashMap::new();
         for Location { store, .. } in allowed.iter().chain([&root]) {
-            let backend = match store {
+            let backend: Arc<dyn Backend> = match store {
                 _ if backends.contains_key(store) => continue,
-                Store::FileSystem => directory::backend(),
-                Store::S3 { bucket } => s3::backend(bucket, &options.environment)?,
+                Store::FileSystem => Arc::new(Directory::new()),
+                Store::S3 { bucket } => Arc::new(S3::new(bucket, options)?),
+                Store::Gcs { .. } | Store::Azure { .. } => {
+                    return Err(Invalid::value("location", url, "it must be a directory or on S3").into());
+                }
             };
-            backends.insert(store.clone(), Arc::new(backend));
+            backends.insert(store.clone(), backend);
         }
-        Ok(Self { root, allowed, backends, buffers: Buffers::new(), calls: Arc::default() })
+        if options.encryption.is_some() && !backends.keys().any(|store| matches!(store, Store::S3 { .. })) {
+            let cause = "encryption is a setting for S3, and neither the blockstore nor an allowed location is there";
+            return Err(Invalid(cause.into()).into());
+        }
+        let places = Places { root, allowed, backends, azure_account: account.map(str::to_owned) };
+        Ok(Self { places: Arc::new(places), buffers: Buffers::new(), calls: Arc::default() })
     }
 
-    /// The URL scheme of namespaces here, which is also lakeFS's name for this kind of store.
-    pub fn scheme(&self) -> &'static str {
-        match self.root.store {
+    /// lakeFS's name for this kind of store.
+    pub fn kind(&self) -> &'static str {
+        match self.places.root.store {
             Store::FileSystem => "local",
             Store::S3 { .. } => "s3",
+            Store::Gcs { .. } => "gs",
+            Store::Azure { .. } => "azure",
+        }
+    }
+
+    /// A regular expression for the URLs of the kinds of store that the settings name.
+    pub fn url_pattern(&self) -> String {
+        let mut starts = Vec::new();
+        for start in self.places.all().flat_map(|location| location.store.url_starts()) {
+            if !starts.contains(start) {
+                starts.push(*start);
+            }
+        }
+        match starts.as_slice() {
+            [only] => format!("^{only}"),
+            _ => format!("^({})", starts.join("|")),
         }
     }
 
     /// What the URL of every namespace inside the blockstore starts with.
     pub fn url_prefix(&self) -> String {
-        match self.root.store {
-            Store::FileSystem => "local://".to_owned(),
-            Store::S3 { .. } => format!("{}/", self.root),
-        }
+        self.places.url_prefix()
     }
 
     pub fn calls(&self) -> &Calls {
@@ -81,27 +114,27 @@ impl Blockstore {
     /// inside the blockstore, so that the blockstore can move, and a URL otherwise.
     pub fn admit(&self, url: &str) -> std::result::Result<String, Invalid> {
         let refuse = |rule: &str| Invalid::value("storage namespace", url, rule);
-        let location = match url.strip_prefix("local://") {
-            Some(name) if self.root.store == Store::FileSystem && !name.starts_with('/') => {
-                self.root.below(name).map_err(|rule| refuse(&rule))?
-            }
-            _ => url.parse().map_err(|Invalid(cause)| Invalid(format!("invalid storage namespace: {cause}")))?,
+        let root = &self.places.root;
+        let location = match self.places.local_name(url) {
+            Some(name) => root.below(name).map_err(|rule| refuse(&rule))?,
+            None => Location::parse(url, self.places.azure_account.as_deref())
+                .map_err(|Invalid(cause)| Invalid(format!("invalid storage namespace: {cause}")))?,
         };
-        if location.path_to(&self.root).is_some() {
+        if location.path_to(root).is_some() {
             return Err(refuse("it must not hold the whole blockstore: add a name to it"));
         }
-        match self.root.path_to(&location) {
+        match root.path_to(&location) {
             Some(path) if path.parts().any(|part| part.as_ref() == RESERVED) => Err(refuse("that name is Varve's own")),
             Some(path) => Ok(path.to_string()),
-            None if self.allowed.iter().any(|allowed| allowed.path_to(&location).is_some()) => Ok(location.to_string()),
-            None => Err(refuse(&format!("it must lie under {} or --allowed-locations", self.url_prefix()))),
+            None => self.places.fence(&location).map(|_| location.to_string()).map_err(|rule| refuse(&rule)),
         }
     }
 
     /// The URL to show for a stored namespace: as its creator spelled it, while that still means the same.
     pub fn url_of(&self, stored: &str, spelled: &str) -> String {
         match self.admit(spelled) {
-            Ok(same) if same == stored => spelled.to_owned(),
+            // lakeFS's clients know only the other spelling of Azure.
+            Ok(same) if same == stored && !spelled.starts_with("az://") => spelled.to_owned(),
             _ if stored.contains("://") => stored.to_owned(),
             _ => format!("{}{stored}", self.url_prefix()),
         }
@@ -111,21 +144,41 @@ impl Blockstore {
     pub fn namespace(&self, stored: &str) -> Result<Namespace> {
         let location = if stored.contains("://") {
             self.admit(stored)?;
-            stored.parse()?
+            Location::parse(stored, self.places.azure_account.as_deref())?
         } else {
-            self.root.below(stored).map_err(|rule| Invalid::value("storage namespace", stored, rule))?
+            self.places.root.below(stored).map_err(|rule| Invalid::value("storage namespace", stored, rule))?
         };
         Ok(self.at(location))
     }
 
     /// The blockstore's own top level, which holds its markers and backups.
     pub fn root(&self) -> Namespace {
-        Namespace { calls: Arc::default(), ..self.at(self.root.clone()) }
+        Namespace { calls: Arc::default(), ..self.at(self.places.root.clone()) }
+    }
+
+    /// Checks that `url`, a prefix of keys or one object's key, may be imported. It makes no call.
+    pub fn source(&self, url: &str) -> std::result::Result<Source, Invalid> {
+        Source::new(self.places.clone(), url).map_err(|rule| Invalid::value("import source", url, rule))
+    }
+
+    /// The URL to show for an address, if it is foreign.
+    pub fn foreign_url(&self, address: &str) -> Option<String> {
+        let url = match address.strip_prefix('/') {
+            Some(inside) => self.places.root.store.url(&(self.places.root.folder() + inside)),
+            None => Namespace::is_foreign(address).then(|| address.to_owned())?,
+        };
+        Some(url.strip_prefix("file://").map(|path| format!("local://{path}")).unwrap_or(url))
     }
 
     fn at(&self, location: Location) -> Namespace {
-        let backend = self.backends[&location.store].clone();
-        Namespace { backend, location: Arc::new(location), buffers: self.buffers.clone(), calls: self.calls.clone() }
+        Namespace {
+            backend: self.places.backends[&location.store].clone(),
+            places: self.places.clone(),
+            location: Arc::new(location),
+            class: None,
+            buffers: self.buffers.clone(),
+            calls: self.calls.clone(),
+        }
     }
 }
 
@@ -137,7 +190,8 @@ mod tests {
         let environment =
             [("AWS_ENDPOINT_URL", "http://127.0.0.1:1"), ("AWS_ACCESS_KEY_ID", "a"), ("AWS_SECRET_ACCESS_KEY", "b")];
         let environment = environment.map(|(name, value)| (name.into(), value.into())).into();
-        Blockstore::open(url, &Options { allowed_locations: vec![allowed.into()], environment }).unwrap()
+        Blockstore::open(url, &Options { allowed_locations: vec![allowed.into()], environment, ..Options::default() })
+            .unwrap()
     }
 
     #[test]

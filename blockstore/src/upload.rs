@@ -1,15 +1,17 @@
 //! Storing a stream as one file, in bounded memory.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::path::Path;
-use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload, PutPayloadMut};
+use object_store::{PutPayload, PutPayloadMut};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
+use crate::backend::{Backend, ChunkedFile, File, Writing};
 use crate::{Body, Error, Result};
 
 /// For all of a process's uploads together, taken a block at a time as their bytes arrive.
@@ -94,38 +96,69 @@ impl Chunks {
     }
 }
 
-pub async fn store(objects: &dyn ObjectStore, path: &Path, mut chunks: Chunks) -> Result<()> {
-    let first = chunks.next().await?;
+/// Returns false if the file had to be new, and is not.
+pub async fn store(backend: &dyn Backend, path: &Path, writing: &Writing, mut chunks: Chunks) -> Result<bool> {
+    let mut next = chunks.next().await?;
     if chunks.ended {
-        objects.put(path, first.0).await?;
-        return Ok(());
+        return backend.put(path, next.0, writing).await;
     }
-    let mut upload = AbortOnDrop(Some(objects.put_multipart(path).await?));
-    let mut in_flight = JoinSet::new();
-    let mut next = Some(first);
-    while let Some((chunk, room)) = next.take() {
-        let part = upload.get().put_part(chunk);
-        in_flight.spawn(async move { (part.await, room).0 });
-        let keep = if chunks.ended { 0 } else { CHUNKS_IN_FLIGHT - 1 };
-        while in_flight.len() > keep
-            && let Some(stored) = in_flight.join_next().await
+    // This saves sending the rest, and is all the check there is on a store that ignores conditions.
+    if writing.only_new && exists(backend, path).await? {
+        return Ok(false);
+    }
+    let mut upload = AbortOnDrop(Some(backend.begin(path, writing).await?));
+    let mut sent = Sent::default();
+    loop {
+        if upload.get().is_sequential() {
+            sent.wait_until(0).await?;
+        }
+        let (chunk, room) = next;
+        let stored = upload.get().put(chunk, chunks.ended);
+        sent.in_flight.push_back(AbortOnDropHandle::new(tokio::spawn(async move { (stored.await, room).0 })));
+        if chunks.ended {
+            break;
+        }
+        sent.wait_until(CHUNKS_IN_FLIGHT - 1).await?;
+        next = chunks.next().await?;
+    }
+    sent.wait_until(0).await?;
+    let created = upload.get().complete(sent.stored).await?;
+    if created {
+        upload.0 = None;
+    }
+    Ok(created)
+}
+
+pub async fn exists(backend: &dyn Backend, path: &Path) -> Result<bool> {
+    match backend.stat(&File { path: path.clone(), fence: None }).await {
+        Err(Error::NotFound(_)) => Ok(false),
+        found => found.map(|_| true),
+    }
+}
+
+/// The chunks that have been sent, in order.
+#[derive(Default)]
+struct Sent {
+    stored: Vec<String>,
+    in_flight: VecDeque<AbortOnDropHandle<Result<String>>>,
+}
+
+impl Sent {
+    async fn wait_until(&mut self, in_flight: usize) -> Result<()> {
+        while self.in_flight.len() > in_flight
+            && let Some(oldest) = self.in_flight.pop_front()
         {
-            stored.map_err(|error| Error::unavailable(&error))??;
+            self.stored.push(oldest.await.map_err(|error| Error::unavailable(&error))??);
         }
-        if !chunks.ended {
-            next = Some(chunks.next().await?);
-        }
+        Ok(())
     }
-    upload.get().complete().await?;
-    upload.0 = None;
-    Ok(())
 }
 
 /// A client that disconnects drops the whole future, and S3 would keep the parts and charge for them.
-struct AbortOnDrop(Option<Box<dyn MultipartUpload>>);
+struct AbortOnDrop(Option<Box<dyn ChunkedFile>>);
 
 impl AbortOnDrop {
-    fn get(&mut self) -> &mut dyn MultipartUpload {
+    fn get(&mut self) -> &mut dyn ChunkedFile {
         self.0.as_deref_mut().expect("the upload is taken only when it is complete")
     }
 }

@@ -3,19 +3,31 @@
 use std::path::Path;
 
 use anyhow::Context;
-use varve_blockstore::Blockstore;
+use varve_blockstore::{Blockstore, Options};
 
-use crate::args::{BlockstoreUrl, Operator};
+use crate::args::{ApiSettings, BlockstoreUrl, Operator};
 
-pub fn open(url: &str, allowed_locations: &[String]) -> anyhow::Result<Blockstore> {
-    let allowed_locations = allowed_locations.iter().map(|url| url.trim().to_owned()).filter(|url| !url.is_empty());
+/// Adds the environment to the options.
+pub fn open(url: &str, options: Options) -> anyhow::Result<Blockstore> {
+    let allowed_locations =
+        options.allowed_locations.iter().map(|url| url.trim().to_owned()).filter(|url| !url.is_empty());
     let environment =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let options = varve_blockstore::Options {
-        allowed_locations: allowed_locations.collect(),
-        environment: environment.collect(),
-    };
+    let options =
+        Options { allowed_locations: allowed_locations.collect(), environment: environment.collect(), ..options };
     Blockstore::open(url, &options).context("cannot open the blockstore")
+}
+
+impl ApiSettings {
+    pub fn open_blockstore(&self, url: &str) -> anyhow::Result<Blockstore> {
+        let options = Options {
+            allowed_locations: self.locations.allowed_locations.clone(),
+            encryption: self.encryption.s3_encryption.clone(),
+            presign_endpoint: self.presign_endpoint.clone(),
+            ..Options::default()
+        };
+        open(url, options)
+    }
 }
 
 /// Where `varve serve` keeps it, unless it is told otherwise.
@@ -25,10 +37,10 @@ pub fn inside(data_dir: &Path) -> anyhow::Result<String> {
 }
 
 impl BlockstoreUrl {
-    pub fn open(&self, operator: &Operator, allowed_locations: &[String]) -> anyhow::Result<Blockstore> {
+    pub fn open(&self, operator: &Operator, options: Options) -> anyhow::Result<Blockstore> {
         match (&self.blockstore, operator.local_data_dir()) {
-            (Some(url), _) => open(url, allowed_locations),
-            (None, Some(data_dir)) => open(&inside(data_dir)?, allowed_locations),
+            (Some(url), _) => open(url, options),
+            (None, Some(data_dir)) => open(&inside(data_dir)?, options),
             (None, None) => anyhow::bail!("the blockstore is not named: give the gateways' --blockstore"),
         }
     }

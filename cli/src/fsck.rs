@@ -2,6 +2,7 @@
 
 use anyhow::{Context, bail};
 use serde::Serialize;
+use varve_blockstore::Options;
 use varve_engine::{FsckReport, ObjectCheck};
 
 use crate::args::{self, Objects};
@@ -26,7 +27,8 @@ struct Problem {
 }
 
 pub async fn run(args: args::Fsck) -> anyhow::Result<()> {
-    let blockstore = args.store.open(&args.operator, &args.locations.allowed_locations)?;
+    let options = Options { allowed_locations: args.locations.allowed_locations.clone(), ..Options::default() };
+    let blockstore = args.store.open(&args.operator, options)?;
     let cluster = Cluster::open(&args.operator).await?;
     let depth = match args.objects {
         None => ObjectCheck::None,

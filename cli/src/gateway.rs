@@ -7,12 +7,14 @@ use anyhow::{Context, bail};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use varve_auth::{Auth, KeyPair};
-use varve_blockstore::Blockstore;
-use varve_engine::{BackupSchedule, Engine, Nodes, patiently};
-use varve_gateway::Gateway;
+use varve_blockstore::{Blockstore, Encryption};
+use varve_engine::{BackupSchedule, Engine, Nodes, Presigning, patiently};
+use varve_gateway::{Gateway, Settings};
 
 use crate::args::{self, ApiSettings};
-use crate::{blockstore, process};
+use crate::process;
+
+const FIRST_ADMIN: &str = "admin";
 
 pub async fn run(args: args::Gateway) -> anyhow::Result<()> {
     let nodes = Nodes::Remote { secret: args.access.secret()?, seeds: args.nodes };
@@ -20,14 +22,17 @@ pub async fn run(args: args::Gateway) -> anyhow::Result<()> {
         "VARVE_ENCRYPTION_SECRET is missing: set it to the same random text for every gateway, and keep it safe";
     let secret = args.api.encryption_secret.as_ref().context(missing)?;
     let (admin, stop) = (configured_admin(&args.api)?, process::stop_on_signal()?);
-    let blockstore = blockstore::open(&args.blockstore, &args.api.locations.allowed_locations)?;
+    let blockstore = args.api.open_blockstore(&args.blockstore)?;
     let api = Api::new(nodes, blockstore, &secret.0, &args.api);
     let listener = process::listen(&args.listen).await?;
     let address = listener.local_addr()?;
     let on_ready = |has_admin: bool, _| {
         tracing::info!(listen = %address, "gateway ready");
         if !has_admin {
-            tracing::warn!("nobody can log in: set VARVE_ADMIN_ACCESS_KEY_ID and VARVE_ADMIN_SECRET_ACCESS_KEY once");
+            tracing::warn!(
+                "nobody can log in, and whoever calls /api/v1/setup_lakefs first will be the admin: \
+                 set VARVE_ADMIN_ACCESS_KEY_ID and VARVE_ADMIN_SECRET_ACCESS_KEY once"
+            );
         }
     };
     api.run(listener, admin.as_ref(), on_ready, stop).await
@@ -44,6 +49,7 @@ pub fn configured_admin(settings: &ApiSettings) -> anyhow::Result<Option<KeyPair
 pub struct Api {
     engine: Arc<Engine>,
     auth: Arc<Auth>,
+    http: Settings,
     shutdown_timeout: Duration,
 }
 
@@ -56,10 +62,23 @@ impl Api {
                 .backup_interval
                 .0
                 .map(|interval| BackupSchedule { interval, keep: settings.backup_keep.into() }),
+            reflog_retention: settings.reflog_retention,
+            presigning: Presigning { mode: settings.presign, lifetime: settings.presign_lifetime },
+            signing_secret: encryption_secret.to_owned(),
             ..Default::default()
         };
         let engine = Engine::new(nodes, blockstore, &options);
+        let http = Settings {
+            s3_domains: settings.s3_domains.clone(),
+            cors_origins: settings.cors_origins.clone(),
+            public_url: settings.public_url.clone(),
+            encryption: settings.encryption.s3_encryption.as_ref().map(|encryption| match encryption {
+                Encryption::S3 => "AES256",
+                Encryption::Kms(_) => "aws:kms",
+            }),
+        };
         Self {
+            http,
             auth: Arc::new(Auth::new(engine.clone(), encryption_secret)),
             engine,
             shutdown_timeout: settings.shutdown_timeout,
@@ -75,7 +94,7 @@ impl Api {
         on_ready: impl FnOnce(bool, bool),
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
-        let gateway = Gateway::new(self.engine.clone(), self.auth.clone());
+        let gateway = Gateway::new(self.engine.clone(), self.auth.clone(), self.http.clone());
         let serving =
             tokio::spawn(gateway.clone().serve(listener, process::open_files(), stop.clone().cancelled_owned()));
         let start = async {
@@ -84,10 +103,12 @@ impl Api {
             let had_admin = has_admin().await?;
             self.engine.start().await?;
             let created = match admin {
-                Some(keys) if !had_admin => patiently(async || self.auth.create_first_admin(keys).await).await?,
+                Some(keys) if !had_admin => {
+                    patiently(async || self.auth.create_first_admin(FIRST_ADMIN, keys).await).await?
+                }
                 _ => false,
             };
-            let has_admin = created || has_admin().await?;
+            let has_admin = had_admin || created || has_admin().await?;
             gateway.open();
             on_ready(has_admin, created);
             anyhow::Ok(())

@@ -17,7 +17,7 @@ const SECRET_FILE: &str = "encryption-secret";
 pub async fn run(args: args::Serve) -> anyhow::Result<()> {
     // Whatever can be refused without the data directory comes before it is made.
     let (configured, stop) = (gateway::configured_admin(&args.api)?, process::stop_on_signal()?);
-    let open_blockstore = |url: &String| blockstore::open(url, &args.api.locations.allowed_locations);
+    let open_blockstore = |url: &String| args.api.open_blockstore(url);
     let blockstore = args.blockstore.as_ref().map(open_blockstore).transpose()?;
     let operators = match &args.admin_listen {
         Some(address) => Some((args.access.secret()?, process::listen(address).await?)),

@@ -2,25 +2,39 @@
 
 use std::sync::Arc;
 
-use varve_model::{BranchName, Commit, KeyRange, Metadata, RepositoryName};
+use varve_model::{BranchName, Commit, Invalid, KeyRange, Metadata, RepositoryName, TreeId};
 
 use crate::landing::{Context, Description, Operation, Plan};
-use crate::resolve::Staged;
-use crate::{Engine, Result};
+use crate::reset::Replacing;
+use crate::{Actor, Cause, Engine, Result, dump};
+
+const CHOSEN_PATHS: usize = 10_000;
 
 #[derive(Debug, Clone, Default)]
 pub struct NewCommit {
-    pub committer: String,
     pub message: String,
     pub metadata: Metadata,
     /// Now, if not given.
     pub time_ms: Option<i64>,
     pub allow_empty: bool,
+    pub contents: CommitContents,
+}
+
+#[derive(Debug, Clone, Default)]
+pub enum CommitContents {
+    /// Every uncommitted change.
+    #[default]
+    Everything,
+    /// The changes to these paths. The others stay uncommitted.
+    Paths(Vec<KeyRange>),
+    /// Exactly a tree that the repository has, on a clean branch.
+    Tree(TreeId),
 }
 
 struct Committing {
     description: Description,
     allow_empty: bool,
+    paths: Vec<KeyRange>,
 }
 
 impl Operation for Committing {
@@ -28,12 +42,13 @@ impl Operation for Committing {
 
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         let Context { engine, repository, branch } = context;
-        let tree = engine.fold_sealed(repository, branch).await?;
+        let base = engine.fold_sealed(repository, branch).await?;
+        let tree = repository.trees.graft(branch.head_tree, base, &self.paths).await?;
         if !self.allow_empty && repository.trees.same(branch.head_tree, tree, KeyRange::all()).await? {
             // The tree is built, so it may as well replace the generations, which would otherwise pile up.
-            return Ok(Plan::rebase(tree));
+            return Ok(Plan::rebase(base));
         }
-        Ok(Plan::commit(self.description.commit(tree, &[&*context.head().await?])))
+        Ok(Plan { base, ..Plan::commit(self.description.commit(tree, &[&*context.head().await?])) })
     }
 }
 
@@ -48,22 +63,35 @@ impl Operation for Compacting {
 }
 
 impl Engine {
-    /// Commits every write that was acknowledged before this call.
+    /// Commits the writes that were acknowledged before this call.
     pub async fn commit(
         self: &Arc<Self>,
+        actor: &Actor,
         repository: &RepositoryName,
         branch: &BranchName,
         new: NewCommit,
     ) -> Result<Arc<Commit>> {
-        let mut description = Description::new(new.committer, new.message, new.metadata)?;
-        description.time_ms = new.time_ms;
-        let (repository, ..) = self.resolve_branch(repository, branch, Staged::None).await?;
-        self.land_commit(repository, branch, Committing { description, allow_empty: new.allow_empty }).await
+        let NewCommit { message, metadata, time_ms, allow_empty, contents } = new;
+        let mut description = Description::new(&actor.user, message, metadata)?;
+        description.time_ms = time_ms;
+        let landing = self.prepare_landing(actor, repository, branch, Cause::Commit).await?;
+        let paths = match contents {
+            CommitContents::Everything => vec![KeyRange::all()],
+            CommitContents::Paths(paths) if (1..=CHOSEN_PATHS).contains(&paths.len()) => paths,
+            CommitContents::Paths(_) => Err(Invalid(format!("choose from 1 to {CHOSEN_PATHS} paths and prefixes")))?,
+            CommitContents::Tree(tree) => {
+                if !landing.repository.trees.holds(tree).await? || dump::is_dump(&landing.repository, tree).await? {
+                    Err(Invalid::value("metarange", &tree.to_string(), "the repository has no such tree of objects"))?;
+                }
+                return self.land_commit(landing, Replacing { tree, description, allow_empty: true }).await;
+            }
+        };
+        self.land_commit(landing, Committing { description, allow_empty, paths }).await
     }
 
     /// Folds the staged changes into the branch's base. They stay uncommitted, and nobody can tell.
     pub async fn compact(self: &Arc<Self>, repository: &RepositoryName, branch: &BranchName) -> Result<()> {
-        let (repository, ..) = self.resolve_branch(repository, branch, Staged::None).await?;
-        self.land(repository, branch, Compacting).await.map(drop)
+        let landing = self.prepare_landing(&Actor::default(), repository, branch, Cause::Compaction).await?;
+        self.land(landing, Compacting).await.map(drop)
     }
 }

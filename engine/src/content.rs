@@ -1,11 +1,13 @@
 //! The bytes of an upload, counted and hashed on their way to the blockstore.
 
 use std::io;
+use std::sync::{Arc, OnceLock};
 
 use futures::TryStreamExt;
 use md5::{Digest, Md5};
 use tokio::sync::oneshot;
 use varve_blockstore::Body;
+use varve_model::Checksum;
 
 use crate::{Error, Result};
 
@@ -17,14 +19,20 @@ pub struct Content {
     /// What the writer said it would send. Anything else is refused before it is stored.
     pub length: Option<u64>,
     pub md5: Option<[u8; 16]>,
+    /// What to keep with the object. Whatever hashes the body sets it before the body ends.
+    pub checksum: Arc<OnceLock<Checksum>>,
 }
 
 /// The size and MD5 of a body, once it has been read to its end.
 pub(crate) struct Measured(oneshot::Receiver<(u64, [u8; 16])>);
 
 impl Content {
+    pub fn new(body: Body, length: Option<u64>) -> Self {
+        Self { body, length, md5: None, checksum: Arc::default() }
+    }
+
     pub(crate) fn measure(self) -> Result<(Body, Measured)> {
-        let Self { mut body, length, md5: expected } = self;
+        let Self { mut body, length, md5: expected, .. } = self;
         if length.is_some_and(|length| length > OBJECT_BYTES) {
             return Err(Error::TooLarge(OBJECT_BYTES));
         }

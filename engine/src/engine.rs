@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, SetOnce};
+use tokio::sync::{Notify, Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use varve_blockstore::Blockstore;
@@ -12,12 +12,13 @@ use crate::catalog::Catalog;
 use crate::client::{Client, Nodes};
 use crate::history::CommitCache;
 use crate::installation::{Ownership, patiently};
-use crate::{Error, Result};
+use crate::signing::Signer;
+use crate::{Error, Presigning, Result};
 
 /// Operations that have outlived their callers count too.
 const DETACHED_OPERATIONS: usize = 4096;
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Options {
     /// How long one call to the nodes may take, elections included.
     pub request_timeout: Duration,
@@ -26,6 +27,11 @@ pub struct Options {
     pub shape: Shape,
     /// The gateway that started last decides the interval for all.
     pub backups: Option<BackupSchedule>,
+    /// How far back a branch can be read, or restored. The gateway that started last decides this too.
+    pub reflog_retention: Duration,
+    pub presigning: Presigning,
+    /// Signs addresses and URLs, so every gateway needs the same.
+    pub signing_secret: String,
 }
 
 impl Default for Options {
@@ -35,6 +41,9 @@ impl Default for Options {
             tree_cache_bytes: 128 << 20,
             shape: Shape::default(),
             backups: None,
+            reflog_retention: Duration::from_secs(90 * 24 * 60 * 60),
+            presigning: Presigning::default(),
+            signing_secret: varve_model::random_name(),
         }
     }
 }
@@ -51,6 +60,11 @@ pub struct Engine {
     /// Set, with the reason, once it no longer is.
     pub(crate) locked_out: SetOnce<String>,
     pub(crate) backups: Option<BackupSchedule>,
+    pub(crate) reflog_retention: Duration,
+    pub(crate) presigning: Presigning,
+    pub(crate) signer: Signer,
+    /// Spares a new activity the wait for the next poll.
+    pub(crate) activity_begun: Notify,
     detached: Arc<Semaphore>,
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -70,6 +84,10 @@ impl Engine {
             ownership: OnceLock::new(),
             locked_out: SetOnce::new(),
             backups: options.backups,
+            reflog_retention: options.reflog_retention,
+            presigning: options.presigning,
+            signer: Signer::new(&options.signing_secret),
+            activity_begun: Notify::new(),
             detached: Arc::new(Semaphore::new(DETACHED_OPERATIONS)),
             tasks,
             stopping: CancellationToken::new(),
@@ -81,7 +99,8 @@ impl Engine {
         self.install().await?;
         patiently(async || self.confirm_catalog().await).await?;
         self.in_background(self.clone().keep_catalog_fresh());
-        self.in_background(self.clone().run_jobs());
+        self.in_background(self.clone().run_jobs(false));
+        self.in_background(self.clone().run_jobs(true));
         self.in_background(self.clone().watch_ownership());
         Ok(())
     }

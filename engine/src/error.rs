@@ -1,6 +1,7 @@
 use std::io;
 
 use varve_model::Invalid;
+use varve_model::limits::REPOSITORY_METADATA_BYTES;
 use varve_proto::Refusal;
 use varve_proto::refusal::Reason;
 
@@ -25,7 +26,11 @@ pub enum Error {
     ObjectNotFound(String),
     #[error("no such multipart upload: it may have been completed or aborted")]
     UploadNotFound,
-    #[error("{kind} {name:?} already exists: not unique")]
+    #[error("{0} not found")]
+    NotFound(String),
+    #[error("error creating repository: not unique")]
+    RepositoryExists,
+    #[error("{kind} already exists: {name:?} is not unique")]
     Exists { kind: &'static str, name: String },
     #[error("the name clashes with {0:?}, and no branch or tag may be a directory of another: not unique")]
     NameClash(String),
@@ -33,6 +38,24 @@ pub enum Error {
     DefaultBranch(String),
     #[error("{0:?} is not a branch, so it is read-only")]
     NotABranch(String),
+    #[error("read-only repository")]
+    ReadOnly,
+    #[error("cannot write to protected branch")]
+    WriteToProtected,
+    #[error("cannot commit to protected branch")]
+    CommitToProtected,
+    #[error("the signed URL {0}")]
+    BadGrant(&'static str),
+    #[error("precondition failed: the rules have changed since they were read")]
+    RulesChanged,
+    #[error("the repository has objects, history or refs, so only the REST API can delete it")]
+    RepositoryNotEmpty,
+    #[error("conflict found: {0:?} already exists")]
+    WouldOverwrite(String),
+    #[error("conflict found: the paths were being written to meanwhile")]
+    Contended,
+    #[error("conflict found: it has already ended")]
+    ActivityDone,
     #[error("precondition failed: {path:?} {}", if *exists { "already exists, or has changed" } else { "does not exist" })]
     PreconditionFailed { path: String, exists: bool },
     #[error("commit: no changes")]
@@ -92,7 +115,7 @@ impl From<Refusal> for Error {
         match reason {
             Reason::Malformed => Self::Internal(format!("the nodes refused a malformed request: {name}")),
             Reason::RepositoryNotFound => Self::RepositoryNotFound,
-            Reason::RepositoryExists => Self::Exists { kind: "repository", name },
+            Reason::RepositoryExists => Self::RepositoryExists,
             Reason::BranchExists => Self::Exists { kind: "branch", name },
             Reason::TagExists => Self::Exists { kind: "tag", name },
             Reason::AdminExists => Self::Exists { kind: "user", name },
@@ -113,6 +136,27 @@ impl From<Refusal> for Error {
             Reason::UploadNotFound => Self::UploadNotFound,
             Reason::ClusterInUse => Self::bad_answer("a refusal that is meant for a restore"),
             Reason::JobTaken => Self::JobTaken,
+            Reason::ReadOnly => Self::ReadOnly,
+            Reason::WriteToProtected => Self::WriteToProtected,
+            Reason::CommitToProtected => Self::CommitToProtected,
+            Reason::RulesChanged => Self::RulesChanged,
+            Reason::MetadataTooLarge => {
+                Invalid(format!("a repository's metadata may have at most {REPOSITORY_METADATA_BYTES} bytes")).into()
+            }
+            Reason::RepositoryNotEmpty => Self::RepositoryNotEmpty,
+            Reason::RepositoryNotBare => Invalid("can only restore into a bare repository".into()).into(),
+            Reason::SourceInNamespace => {
+                Invalid::value("import source", &name, "it overlaps a repository's storage namespace").into()
+            }
+            Reason::NoHeadAtTime => {
+                Self::CommitNotFound(format!("{name}: the branch did not exist then, or its reflog has expired"))
+            }
+            Reason::Contended => Self::Contended,
+            Reason::PullRequestNotFound => Self::NotFound(format!("pull request {name:?}")),
+            Reason::PullRequestNotOpen => Invalid(format!("bad pull request status: it is {name}")).into(),
+            Reason::ActivityNotFound => Self::NotFound(format!("task {name:?}")),
+            Reason::ActivityDone => Self::ActivityDone,
+            Reason::TooManyActivities => Self::Overloaded,
         }
     }
 }

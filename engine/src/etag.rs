@@ -14,7 +14,7 @@ pub fn of_parts(md5s: impl ExactSizeIterator<Item: AsRef<[u8]>>) -> String {
 
 /// Reads an object that was cut into these parts, if any.
 pub async fn of_content(mut body: Body, parts: &[PartRun]) -> io::Result<String> {
-    let mut sizes = parts.iter().flat_map(|run| (0..run.count).map(|_| run.size)).peekable();
+    let mut sizes = PartRun::sizes(parts).into_iter().peekable();
     let (mut md5s, mut hash, mut hashed) = (Vec::new(), Md5::new(), 0);
     while let Some(mut bytes) = body.try_next().await? {
         while let Some(size) = sizes.next_if(|&size| size - hashed <= bytes.len() as u64) {

@@ -28,7 +28,7 @@ pub enum ObjectCheck {
     None,
     /// It is there, with the right size.
     Size,
-    /// And its content matches its ETag.
+    /// And its content matches its ETag, unless it was imported or linked.
     Content,
 }
 
@@ -93,7 +93,7 @@ impl Engine {
         objects: ObjectCheck,
         report: &mut FsckReport,
     ) -> Result<()> {
-        let repository = self.open(&self.client.query(Query::Repository(name.to_string())).await?)?;
+        let repository = self.open(&self.repository_record(name).await?)?;
         let (trees, commits, seen_objects) = (Check::new(repository.trees.clone()), HashMap::new(), HashSet::new());
         let mut walk = Walk { engine: self, repository, objects, report, trees, commits, seen_objects };
         walk.marker(installation).await?;
@@ -199,7 +199,8 @@ impl Walk<'_> {
             let Some(resume) = page.resume else { break };
             names.advance(&resume);
         }
-        if !has_default {
+        // A bare repository has neither commits nor branches.
+        if !has_default && !self.commits.is_empty() {
             self.problem(&format!("branch {:?}", info.default_branch.as_str()), "the default branch is missing");
         }
         Ok(())
@@ -266,10 +267,11 @@ async fn object_fault(namespace: &Namespace, entry: &Entry, depth: ObjectCheck) 
     let Entry { address, size, .. } = entry;
     match namespace.size(address).await {
         Err(varve_blockstore::Error::NotFound(_)) => return Ok(Some(format!("its file {address} is missing"))),
+        Err(varve_blockstore::Error::Invalid(cause)) => return Ok(Some(format!("its file cannot be read: {cause}"))),
         Ok(found) if found != *size => return Ok(Some(format!("its file {address} has {found} bytes, not {size}"))),
         other => other?,
     };
-    if depth != ObjectCheck::Content {
+    if depth != ObjectCheck::Content || entry.unseen {
         return Ok(None);
     }
     let found = etag::of_content(namespace.download(address, 0..*size).await?, &entry.parts).await;

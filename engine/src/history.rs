@@ -6,7 +6,7 @@ use std::sync::Arc;
 use prost::Message;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
-use varve_model::{Commit, CommitId, Invalid, KeyRange, RefExpr, RepositoryName};
+use varve_model::{Commit, CommitId, Invalid, KeyRange, RefExpr, RepositoryName, TreeId};
 use varve_proto as pb;
 use varve_proto::query::Kind as Query;
 
@@ -142,14 +142,15 @@ impl Engine {
     }
 
     async fn passes(&self, repository: &Repository, commit: &Commit, filter: &LogFilter) -> Result<bool> {
-        let parent = match commit.content.parents.as_slice() {
+        let before = match commit.content.parents.as_slice() {
             _ if filter.paths.is_empty() => return Ok(true),
+            [] => TreeId::EMPTY,
+            [parent] => self.load_ancestor(repository, *parent).await?.content.tree,
             // A merge only repeats what the commits of its source did.
-            [parent] => self.load_ancestor(repository, *parent).await?,
             _ => return Ok(false),
         };
         for paths in &filter.paths {
-            if !repository.trees.same(parent.content.tree, commit.content.tree, paths.clone()).await? {
+            if !repository.trees.same(before, commit.content.tree, paths.clone()).await? {
                 return Ok(true);
             }
         }

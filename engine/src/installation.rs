@@ -44,7 +44,7 @@ impl Engine {
     /// A gateway with the wrong `--blockstore` would scatter a repository over two places, so the first
     /// gateway marks the blockstore and every later one must find that marker.
     pub(crate) async fn install(&self) -> Result<()> {
-        let install = Command::Install(Install { id: format!("{:032x}", rand::random::<u128>()) });
+        let install = Command::Install(Install { id: varve_model::random_name() });
         let installation: Installation = patiently(async || self.client.execute(install.clone()).await).await?;
         let root = self.blockstore.root();
         if !installation.blockstore_marked {
@@ -55,7 +55,8 @@ impl Engine {
         let advice = format!("--nodes led to the old cluster, {cluster}: stop its nodes, and empty their directories");
         let epoch = root.take_over(cluster).await.map_err(advise(&advice))?;
         let backup_interval_ms = self.backups.map_or(0, |schedule| schedule.interval.as_millis() as u64);
-        let attach = Command::Attach(Attach { id: installation.id.clone(), backup_interval_ms });
+        let reflog_retention_ms = self.reflog_retention.as_millis() as u64;
+        let attach = Command::Attach(Attach { id: installation.id.clone(), backup_interval_ms, reflog_retention_ms });
         patiently(async || self.client.execute::<()>(attach.clone()).await).await.map_err(|error| match error {
             Error::Stale => Error::Misconfigured("a backup was restored while this gateway was starting".into()),
             other => other,

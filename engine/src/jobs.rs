@@ -18,12 +18,16 @@ const RENEW_INTERVAL: Duration = Duration::from_millis(JOB_LEASE_MS / 4);
 const JOBS_AT_ONCE: usize = 4;
 
 impl Engine {
-    pub(crate) async fn run_jobs(self: Arc<Self>) {
+    /// Does either the jobs of activities, which can be long, or all the others.
+    pub(crate) async fn run_jobs(self: Arc<Self>, activities: bool) {
         let slots = Arc::new(Semaphore::new(JOBS_AT_ONCE));
         loop {
-            sleep(POLL_INTERVAL).await;
+            tokio::select! {
+                () = sleep(POLL_INTERVAL) => {}
+                () = self.activity_begun.notified(), if activities => {}
+            }
             // The catalog's poll reports nodes that do not answer.
-            let due: pb::Jobs = self.client.query(Query::DueJobs(pb::Empty {})).await.unwrap_or_default();
+            let due: pb::Jobs = self.client.query(Query::DueJobs(activities)).await.unwrap_or_default();
             for task in due.tasks {
                 let Ok(slot) = slots.clone().acquire_owned().await else { return };
                 let claim = pb::ClaimJob { task: Some(task.clone()), renew: None };
@@ -55,6 +59,7 @@ impl Engine {
         let record = async || self.client.query::<pb::Repository>(Query::RepositoryById(task.repository)).await;
         match task.kind.as_ref().ok_or_else(|| Error::bad_answer("a job of an unknown kind"))? {
             task::Kind::BackUp(_) => self.back_up_on_schedule().await,
+            task::Kind::Activity(id) => self.carry_on(&record().await?, id).await,
             task::Kind::RemoveRepository(_) => self.remove_repository(task.repository).await,
             task::Kind::ExpireUpload(upload) => self.expire_upload(&record().await?.name.parse()?, upload).await,
             task::Kind::CompactBranch(name) => {

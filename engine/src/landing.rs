@@ -5,18 +5,21 @@
 
 use std::sync::Arc;
 
-use varve_model::{BranchName, Commit, CommitContent, CommitId, KeyRange, Metadata, TreeId, check_commit_text, now_ms};
+use varve_model::{BranchName, Commit, CommitContent, CommitId, KeyRange, Metadata, RepositoryName, TreeId};
+use varve_model::{check_commit_text, now_ms};
 use varve_proto as pb;
 use varve_proto::command::Kind as Command;
 
 use crate::changes::Changes;
 use crate::repository::Repository;
 use crate::resolve::{Branch, Staged};
-use crate::{Engine, Error, Result};
+use crate::{Actor, Cause, Engine, Error, Result};
 
 /// With the turn, a branch changes under an operation only around an election, so this is never reached
 /// in a healthy cluster.
 pub(crate) const ATTEMPTS: usize = 32;
+/// Writers never wait, so an operation that needs them to keep off some paths must in the end give way.
+const CONTENDED_ATTEMPTS: usize = 5;
 
 /// A change to a branch. It may be planned more than once.
 pub(crate) trait Operation: Send + Sync + 'static {
@@ -26,6 +29,14 @@ pub(crate) trait Operation: Send + Sync + 'static {
     const SEALS: bool = true;
 
     fn plan(&self, context: Context<'_>) -> impl Future<Output = Result<Plan>> + Send;
+}
+
+/// Which branch is to change, for whom, and why.
+pub(crate) struct Landing {
+    pub repository: Repository,
+    pub branch: BranchName,
+    pub actor: Actor,
+    pub cause: Cause,
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +54,11 @@ pub(crate) struct Plan {
     pub require_clean: bool,
     /// Staged changes to drop.
     pub discard: Option<KeyRange>,
+    /// The plan took these paths as they were at the seal, so nothing may be staged there at `Land`.
+    pub require_quiet: Vec<KeyRange>,
+    /// What ends with this landing, by id, if anything.
+    pub pull_request: String,
+    pub activity: String,
 }
 
 pub(crate) enum Head {
@@ -61,9 +77,9 @@ pub(crate) struct Description {
 }
 
 impl Description {
-    pub fn new(committer: String, message: String, metadata: Metadata) -> Result<Self> {
+    pub fn new(committer: &str, message: String, metadata: Metadata) -> Result<Self> {
         check_commit_text(&message, &metadata)?;
-        Ok(Self { committer, message, metadata, time_ms: None })
+        Ok(Self { committer: committer.to_owned(), message, metadata, time_ms: None })
     }
 
     pub fn commit(&self, tree: TreeId, parents: &[&Commit]) -> Commit {
@@ -83,14 +99,22 @@ impl Description {
     }
 }
 
+impl Landing {
+    pub fn new(repository: Repository, branch: &BranchName, actor: &Actor, cause: Cause) -> Self {
+        Self { repository, branch: branch.clone(), actor: actor.clone(), cause }
+    }
+}
+
 impl Plan {
     /// Moves the base, and nothing else.
     pub fn rebase(base: TreeId) -> Self {
-        Self { base, head: Head::Unchanged, require_clean: false, discard: None }
+        let (require_quiet, pull_request, activity) = Default::default();
+        Self { base, head: Head::Unchanged, require_clean: false, discard: None, require_quiet, pull_request, activity }
     }
 
     pub fn commit(commit: Commit) -> Self {
-        Self { base: commit.content.tree, head: Head::New(commit), require_clean: false, discard: None }
+        let base = commit.content.tree;
+        Self { head: Head::New(commit), ..Self::rebase(base) }
     }
 
     pub fn on_clean_branch(self) -> Self {
@@ -101,6 +125,11 @@ impl Plan {
 impl Context<'_> {
     pub async fn head(self) -> Result<Arc<Commit>> {
         self.engine.load_commit(self.repository, self.branch.head).await
+    }
+
+    pub async fn require_changes(self, from: TreeId, to: TreeId, allow_empty: bool) -> Result<()> {
+        let same = !allow_empty && self.repository.trees.same(from, to, KeyRange::all()).await?;
+        if same { Err(Error::NoChanges) } else { Ok(()) }
     }
 
     /// A diff decides, so writes that changed nothing leave a branch clean.
@@ -118,20 +147,34 @@ fn reached<O: Operation>(step: &str, repository: &Repository, branch: &BranchNam
 }
 
 impl Engine {
+    /// Looks the branch up, for a cause that protection may forbid.
+    pub(crate) async fn prepare_landing(
+        &self,
+        actor: &Actor,
+        repository: &RepositoryName,
+        name: &BranchName,
+        cause: Cause,
+    ) -> Result<Landing> {
+        let (repository, branch, _) = self.resolve_branch(repository, name, Staged::None).await?;
+        branch.check_change(&repository, actor, Some(cause))?;
+        Ok(Landing::new(repository, name, actor, cause))
+    }
+
     /// Returns the commit that was made, if one was.
     pub(crate) async fn land<O: Operation>(
         self: &Arc<Self>,
-        repository: Repository,
-        branch: &BranchName,
+        landing: Landing,
         operation: O,
     ) -> Result<Option<Arc<Commit>>> {
-        let (engine, branch) = (self.clone(), branch.clone());
+        landing.actor.check_change(Some(landing.cause), false, landing.repository.info.read_only)?;
+        let engine = self.clone();
         self.detach(async move {
-            let _turn = engine.client.turn(repository.id, branch.as_str()).await?;
-            reached::<O>("turn", &repository, &branch);
-            for _ in 0..ATTEMPTS {
-                match engine.attempt(&repository, &branch, &operation).await {
+            let _turn = engine.client.turn(landing.repository.id, landing.branch.as_str()).await?;
+            reached::<O>("turn", &landing.repository, &landing.branch);
+            for attempt in 1..=ATTEMPTS {
+                match engine.attempt(&landing, &operation).await {
                     Err(Error::Stale) => {}
+                    Err(Error::Contended) if attempt < CONTENDED_ATTEMPTS => {}
                     other => return other,
                 }
             }
@@ -143,19 +186,14 @@ impl Engine {
     /// For an operation that always makes a commit.
     pub(crate) async fn land_commit(
         self: &Arc<Self>,
-        repository: Repository,
-        branch: &BranchName,
+        landing: Landing,
         operation: impl Operation,
     ) -> Result<Arc<Commit>> {
-        self.land(repository, branch, operation).await?.ok_or(Error::NothingToCommit)
+        self.land(landing, operation).await?.ok_or(Error::NothingToCommit)
     }
 
-    async fn attempt<O: Operation>(
-        &self,
-        repository: &Repository,
-        name: &BranchName,
-        operation: &O,
-    ) -> Result<Option<Arc<Commit>>> {
+    async fn attempt<O: Operation>(&self, landing: &Landing, operation: &O) -> Result<Option<Arc<Commit>>> {
+        let Landing { repository, branch: name, actor, cause } = landing;
         let branch: Branch = if O::SEALS {
             let seal = pb::Seal { repository: repository.id, branch: name.to_string() };
             self.client.execute::<pb::Branch>(Command::Seal(seal)).await?.try_into()?
@@ -182,9 +220,13 @@ impl Engine {
             require_clean: plan.require_clean,
             head,
             discard: plan.discard.map(Into::into),
+            cause: (*cause).into(),
+            require_quiet: plan.require_quiet.into_iter().map(Into::into).collect(),
+            pull_request: plan.pull_request,
+            activity: plan.activity,
         };
         reached::<O>("built", repository, name);
-        self.client.execute::<()>(Command::Land(land)).await?;
+        self.client.execute_as::<()>(actor, Command::Land(land)).await?;
         reached::<O>("landed", repository, name);
         made.map(|commit| self.commits.insert(repository.id, commit)).transpose()
     }

@@ -6,53 +6,82 @@
 //! - A **write** stores the object durably, and then stages it in one Raft round trip (`staging`).
 //! - **Everything else that changes a branch** takes one path: turn, seal, build, land (`landing`). It runs
 //!   in a task of its own, so it finishes even if its caller goes away.
-//! - Work that must outlive a gateway is a leased job (`jobs`), as scheduled `backups` are.
+//! - Work that must outlive a gateway is a leased job (`jobs`), as scheduled `backups` are, and the
+//!   `activities` that users start and ask about: `import`, and `dump` and restore.
+//! - Clients that move bytes themselves get a `presign`ed URL or an address, and `link` what they stored.
+//!
+//! Whatever changes a repository names its [`Actor`].
 //!
 //! `client` makes each command apply exactly once, through elections. The engine knows no HTTP: it takes
 //! validated names and returns values and typed errors.
 
+mod activities;
 mod backups;
 mod catalog;
 mod changes;
 mod client;
 mod commit;
+mod completion;
 mod content;
 mod diff;
+mod dump;
 mod engine;
 mod error;
 mod etag;
 mod fsck;
 mod history;
+mod import;
 mod installation;
 mod jobs;
 mod landing;
+mod link;
 mod listing;
 mod merge;
 mod multipart;
 mod objects;
+mod open_uploads;
 mod paging;
+mod presign;
+mod pulls;
+mod reflog;
 mod refs;
+mod rename;
 mod repository;
 mod reset;
 mod resolve;
+mod sample;
+mod settings;
+mod signing;
 mod staging;
+mod symlinks;
 
+pub use activities::{ActivityKind, ActivityStatus};
 pub use backups::{BackupSchedule, list_backups, read_backup};
 pub use client::Nodes;
-pub use commit::NewCommit;
+pub use commit::{CommitContents, NewCommit};
+pub use completion::Completion;
 pub use content::{Content, OBJECT_BYTES};
 pub use diff::DiffKind;
+pub use dump::RefsDump;
 pub use engine::{Engine, Options};
 pub use error::{Error, Result};
 pub use fsck::{FsckReport, ObjectCheck, Problem};
 pub use history::{LogFilter, MergeBase};
+pub use import::{ImportSource, NewImport};
 pub use installation::patiently;
+pub use link::Claim;
 pub use merge::{Merge, Replay};
-pub use multipart::{PART_NUMBERS, Upload};
+pub use multipart::{NewUpload, PART_NUMBERS, Upload};
 pub use objects::{Object, Place};
 pub use paging::{Listed, Page, PageQuery};
+pub use presign::{Granted, PresignMode, Presigned, Presigning, SignedLocation};
+pub use pulls::{NewPullRequest, PullRequestChange};
+pub use reflog::ReflogPosition;
 pub use refs::Ref;
-pub use repository::{NewRepository, RepositoryInfo};
+pub use rename::Rename;
+pub use repository::{Contents, NewRepository, Repository, RepositoryInfo};
+pub use reset::Rollback;
 pub use staging::{Precondition, Target};
-pub use varve_proto::{Ciphertext, Credential, Part};
-pub use varve_ranges::{Comparison, Difference, Shape, Strategy};
+pub use varve_proto::pull_request::Status as PullRequestStatus;
+pub use varve_proto::{Actor, Cause, Ciphertext, Credential, Part, Protection, PullRequest, ReflogEntry};
+pub use varve_ranges::{Comparison, Difference, Shape, Strategy, Totals};

@@ -1,16 +1,15 @@
 //! Listing objects: by path under one ref, or by `<ref>/<path>` key, as S3 does.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use varve_model::{Entry, KeyRange, RefExpr, RepositoryName, TreeId};
+use varve_model::{CommitId, Entry, KeyRange, RefExpr, RepositoryName, TreeId};
 use varve_proto::list_refs::Kind;
 use varve_proto::resolve::Only;
 
 use crate::changes::{Changes, Since};
 use crate::paging::{Listed, Page, PageQuery, Walk};
 use crate::resolve::Staged;
-use crate::{Engine, Error, RepositoryInfo, Result};
+use crate::{Engine, Error, Repository, Result, Totals};
 
 /// The objects under one ref, with `folder` put before each path.
 struct Objects<'a> {
@@ -99,9 +98,9 @@ impl Engine {
         repository: &RepositoryName,
         reference: &RefExpr,
         query: &PageQuery,
-    ) -> Result<(Arc<RepositoryInfo>, Page<Listed<Entry>>)> {
-        let (info, objects) = self.objects(repository, reference, "", &query.range(), query).await?;
-        Ok((info, query.read(objects).await?))
+    ) -> Result<(Repository, Page<Listed<Entry>>)> {
+        let (repository, objects) = self.objects(repository, reference, "", &query.range(), query).await?;
+        Ok((repository, query.read(objects).await?))
     }
 
     /// One page of `<ref>/<path>` keys. A prefix that does not reach into a ref spans the branches.
@@ -121,6 +120,18 @@ impl Engine {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// The number and size of the objects under a prefix of a commit, and which commit that was. It reads a few
+    /// tree files, however many objects there are.
+    pub async fn totals(
+        &self,
+        repository: &RepositoryName,
+        reference: &RefExpr,
+        prefix: &str,
+    ) -> Result<(CommitId, Totals)> {
+        let (repository, commit) = self.resolve_commit(repository, reference).await?;
+        Ok((commit.id, repository.trees.totals(commit.content.tree, KeyRange::prefix(prefix)).await?))
     }
 
     /// Whether `key`, which ends with a slash, is a branch or a directory of branches.
@@ -149,13 +160,13 @@ impl Engine {
         folder: &str,
         keys: &KeyRange,
         query: &PageQuery,
-    ) -> Result<(Arc<RepositoryInfo>, Objects<'_>)> {
+    ) -> Result<(Repository, Objects<'_>)> {
         let paths = keys.strip_prefix(folder);
         let staged =
             if reference.sees_staged() { Staged::Range(paths.clone(), query.records_to_fetch()) } else { Staged::None };
         let found = self.resolve(repository, reference, staged).await?;
-        let info = found.repository.info.clone();
+        let repository = found.repository.clone();
         let changes = Changes::open(self, found.repository, Since::Tree(TreeId::EMPTY), found.pointed, paths).await?;
-        Ok((info, Objects { changes, folder: folder.to_owned() }))
+        Ok((repository, Objects { changes, folder: folder.to_owned() }))
     }
 }

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use varve_model::{BranchName, Commit, Invalid, KeyRange, Metadata, RefExpr, RepositoryName, TreeId};
 use varve_ranges::{MergeOutcome, Strategy};
 
-use crate::landing::{Context, Description, Operation, Plan};
+use crate::landing::{Context, Description, Landing, Operation, Plan};
 use crate::repository::Repository;
-use crate::{Engine, Error, Result};
+use crate::{Actor, Cause, Engine, Error, Result};
 
 #[derive(Debug, Clone, Default)]
 pub struct Merge {
-    pub committer: String,
     pub message: Option<String>,
     pub metadata: Metadata,
     pub strategy: Strategy,
@@ -19,12 +18,13 @@ pub struct Merge {
     pub squash: bool,
     /// Makes a commit even if the source has changed nothing since the merge base.
     pub allow_empty: bool,
+    /// The id of the pull request that this merges, if any. It must still be open when the merge lands.
+    pub pull_request: String,
 }
 
 /// How to revert or cherry-pick a commit.
 #[derive(Debug, Clone, Default)]
 pub struct Replay {
-    pub committer: String,
     /// The parent to compare the commit with, from 1. A merge commit needs one.
     pub parent_number: Option<u32>,
     pub message: Option<String>,
@@ -39,20 +39,13 @@ async fn merge_into_head(context: Context<'_>, base: TreeId, source: TreeId, str
     }
 }
 
-async fn require_changes(context: Context<'_>, from: TreeId, to: TreeId, allow_empty: bool) -> Result<()> {
-    if !allow_empty && context.repository.trees.same(from, to, KeyRange::all()).await? {
-        Err(Error::NoChanges)
-    } else {
-        Ok(())
-    }
-}
-
 struct Merging {
     source: Arc<Commit>,
     description: Description,
     strategy: Strategy,
     squash: bool,
     allow_empty: bool,
+    pull_request: String,
 }
 
 impl Operation for Merging {
@@ -63,10 +56,11 @@ impl Operation for Merging {
         let (head, source) = (context.head().await?, &self.source);
         let base = context.engine.common_ancestor(context.repository, &head, source).await?.content.tree;
         // The source decides this. A merge that the destination wins entirely still has to be recorded.
-        require_changes(context, base, source.content.tree, self.allow_empty).await?;
+        context.require_changes(base, source.content.tree, self.allow_empty).await?;
         let tree = merge_into_head(context, base, source.content.tree, self.strategy).await?;
         let parents: &[&Commit] = if self.squash || source.id == head.id { &[&head] } else { &[&head, source] };
-        Ok(Plan::commit(self.description.commit(tree, parents)).on_clean_branch())
+        let plan = Plan::commit(self.description.commit(tree, parents)).on_clean_branch();
+        Ok(Plan { pull_request: self.pull_request.clone(), ..plan })
     }
 }
 
@@ -84,7 +78,7 @@ impl Operation for Replaying {
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
         let tree = merge_into_head(context, self.from, self.to, Strategy::Refuse).await?;
-        require_changes(context, context.branch.head_tree, tree, self.allow_empty).await?;
+        context.require_changes(context.branch.head_tree, tree, self.allow_empty).await?;
         Ok(Plan::commit(self.description.commit(tree, &[&*context.head().await?])).on_clean_branch())
     }
 }
@@ -92,12 +86,13 @@ impl Operation for Replaying {
 impl Engine {
     pub async fn merge(
         self: &Arc<Self>,
+        actor: &Actor,
         repository: &RepositoryName,
         source: &RefExpr,
         destination: &BranchName,
         merge: Merge,
     ) -> Result<Arc<Commit>> {
-        let Merge { committer, message, mut metadata, strategy, squash, allow_empty } = merge;
+        let Merge { message, mut metadata, strategy, squash, allow_empty, pull_request } = merge;
         let strategy_name = match strategy {
             Strategy::Refuse => "default",
             Strategy::SourceWins => "source-wins",
@@ -105,14 +100,16 @@ impl Engine {
         };
         metadata.insert(".lakefs.merge.strategy".to_owned(), strategy_name.to_owned());
         let message = message.unwrap_or_else(|| format!("Merge '{source}' into '{destination}'"));
-        let description = Description::new(committer, message, metadata)?;
+        let description = Description::new(&actor.user, message, metadata)?;
         let (repository, source) = self.resolve_commit(repository, source).await?;
-        self.land_commit(repository, destination, Merging { source, description, strategy, squash, allow_empty }).await
+        let operation = Merging { source, description, strategy, squash, allow_empty, pull_request };
+        self.land_commit(Landing::new(repository, destination, actor, Cause::Merge), operation).await
     }
 
     /// Undoes what a commit changed, in a new commit.
     pub async fn revert(
         self: &Arc<Self>,
+        actor: &Actor,
         repository: &RepositoryName,
         branch: &BranchName,
         reference: &RefExpr,
@@ -121,14 +118,15 @@ impl Engine {
         let (repository, commit) = self.resolve_commit(repository, reference).await?;
         let to = self.parent_tree(&repository, &commit, replay.parent_number).await?.ok_or(Error::RevertNeedsParent)?;
         let message = replay.message.unwrap_or_else(|| format!("Revert {reference}"));
-        let description = Description::new(replay.committer, message, replay.metadata.unwrap_or_default())?;
+        let description = Description::new(&actor.user, message, replay.metadata.unwrap_or_default())?;
         let operation = Replaying { from: commit.content.tree, to, description, allow_empty: replay.allow_empty };
-        self.land_commit(repository, branch, operation).await
+        self.land_commit(Landing::new(repository, branch, actor, Cause::Revert), operation).await
     }
 
     /// Repeats what a commit changed, in a new commit.
     pub async fn cherry_pick(
         self: &Arc<Self>,
+        actor: &Actor,
         repository: &RepositoryName,
         branch: &BranchName,
         reference: &RefExpr,
@@ -145,14 +143,10 @@ impl Engine {
         metadata.insert("cherry-pick-origin".to_owned(), commit.id.to_string());
         metadata.insert("cherry-pick-committer".to_owned(), commit.content.committer.clone());
         let message = replay.message.unwrap_or_else(|| commit.content.message.clone());
-        let description = Description::new(replay.committer, message, metadata)?;
+        let description = Description::new(&actor.user, message, metadata)?;
         // As in lakeFS, a change that the branch already has is recorded all the same.
-        self.land_commit(
-            repository,
-            branch,
-            Replaying { from, to: commit.content.tree, description, allow_empty: true },
-        )
-        .await
+        let operation = Replaying { from, to: commit.content.tree, description, allow_empty: true };
+        self.land_commit(Landing::new(repository, branch, actor, Cause::CherryPick), operation).await
     }
 
     /// `None` if the commit has several parents and none was chosen.

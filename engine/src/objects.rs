@@ -2,7 +2,6 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use varve_blockstore::{Body, Namespace};
@@ -12,7 +11,8 @@ use varve_proto::resolve::Only;
 use crate::landing::ATTEMPTS;
 use crate::repository::Repository;
 use crate::resolve::{Pointed, Resolved, Staged};
-use crate::{Content, Engine, Error, Precondition, RepositoryInfo, Result, Target};
+use crate::staging::Staging;
+use crate::{Content, Engine, Error, Precondition, Result, Target};
 
 /// Where an object is in a repository.
 #[derive(Debug, Clone)]
@@ -23,21 +23,25 @@ pub enum Place {
 }
 
 pub struct Object {
-    repository: Repository,
+    pub repository: Repository,
     pub entry: Entry,
 }
 
-impl Object {
-    pub fn repository(&self) -> &Arc<RepositoryInfo> {
-        &self.repository.info
-    }
+fn unreadable(error: varve_blockstore::Error) -> Error {
+    use varve_blockstore::Error::{Invalid, NotFound};
+    // An imported file's location may no longer be allowed.
+    if let NotFound(_) | Invalid(_) = error { Error::DataGone(error.to_string()) } else { error.into() }
+}
 
+impl Object {
     /// Streams a range of the object's bytes.
     pub async fn read(&self, range: Range<u64>) -> Result<Body> {
-        self.repository.namespace.download(&self.entry.address, range).await.map_err(|error| match error {
-            varve_blockstore::Error::NotFound(_) => Error::DataGone(error.to_string()),
-            other => other.into(),
-        })
+        self.repository.namespace.download(&self.entry.address, range).await.map_err(unreadable)
+    }
+
+    /// The class that the blockstore keeps its file in, if it says.
+    pub async fn storage_class(&self) -> Result<Option<String>> {
+        self.repository.namespace.storage_class(&self.entry.address).await.map_err(unreadable)
     }
 
     /// A range of the object, to be stored again.
@@ -45,7 +49,7 @@ impl Object {
         let length = Some(range.end - range.start);
         // A failure here is the blockstore's, and not that of the client whose upload this becomes.
         let failed = |error| io::Error::other(Error::Unavailable(format!("cannot read the source: {error}")));
-        Ok(Content { body: self.read(range).await?.map_err(failed).boxed(), length, md5: None })
+        Ok(Content::new(self.read(range).await?.map_err(failed).boxed(), length))
     }
 }
 
@@ -92,12 +96,13 @@ impl Engine {
         attributes.check()?;
         target.check(precondition).await?;
         let (namespace, address, length) = (&target.repository.namespace, Namespace::new_address(), content.length);
+        let checksum = content.checksum.clone();
         let (body, measured) = content.measure()?;
         namespace.upload(&address, body, length).await?;
         let (size, md5) = measured.get().await?;
-        let entry =
-            Entry { address, size, etag: hex::encode(md5), modified_ms: now_ms(), attributes, parts: Vec::new() };
-        if let Err(error) = self.stage(target, Some(&entry), precondition, "").await {
+        let (etag, checksum) = (hex::encode(md5), checksum.get().cloned());
+        let entry = Entry { address, size, etag, modified_ms: now_ms(), attributes, checksum, ..Entry::default() };
+        if let Err(error) = self.stage(target, Staging::of(Some(&entry), precondition)).await {
             // After a refusal nothing can point at the file. If this fails, it is only garbage.
             if !error.outcome_is_unknown() {
                 let _ = namespace.delete(&entry.address).await;
@@ -116,11 +121,16 @@ impl Engine {
         precondition: &Precondition,
     ) -> Result<Object> {
         if source.repository.id != target.repository.id {
-            return self.put(target, source.content(0..source.entry.size).await?, attributes, precondition).await;
+            let content = source.content(0..source.entry.size).await?;
+            // The copy has no parts, so a checksum of parts would not be its own.
+            if let Some(checksum) = source.entry.checksum.clone().filter(|checksum| !checksum.value.contains('-')) {
+                content.checksum.get_or_init(|| checksum);
+            }
+            return self.put(target, content, attributes, precondition).await;
         }
         attributes.check()?;
         let entry = Entry { modified_ms: now_ms(), attributes, ..source.entry.clone() };
-        self.stage(target, Some(&entry), precondition, "").await?;
+        self.stage(target, Staging::of(Some(&entry), precondition)).await?;
         Ok(Object { repository: target.repository.clone(), entry })
     }
 
@@ -140,7 +150,7 @@ impl Engine {
                 Err(Error::PreconditionFailed { .. }) => {}
                 other => return other,
             }
-            target = self.target_in(&target.repository, &target.branch, &target.path).await?;
+            target = self.look_again(&target).await?;
         }
         Err(Error::Stale)
     }

@@ -6,6 +6,8 @@ use crate::Result;
 
 /// How many records to ask the nodes for, when it is not known how many will be needed.
 pub(crate) const RECORDS_AT_A_TIME: u32 = 2000;
+/// The fewest to ask for, when a filter may drop most of them.
+const FILTERED_AT_A_TIME: u32 = 200;
 
 #[derive(Debug, Clone, Default)]
 pub struct PageQuery {
@@ -76,6 +78,22 @@ impl PageQuery {
     pub(crate) fn common_prefix<'a>(&self, key: &'a str) -> Option<&'a str> {
         let rest = key.strip_prefix(&self.prefix).filter(|_| !self.delimiter.is_empty())?;
         Some(&key[..self.prefix.len() + rest.find(&self.delimiter)? + self.delimiter.len()])
+    }
+
+    /// Reads one page of records that `fetch` may filter. It is given a range and a limit, and returns what it
+    /// kept and where to go on from.
+    pub(crate) async fn collect<T, F>(&self, fetch: impl Fn(varve_proto::KeyRange, u32) -> F) -> Result<Page<T>>
+    where
+        F: Future<Output = Result<(Vec<T>, Option<Vec<u8>>)>>,
+    {
+        let (mut names, mut found) = (self.range(), Vec::new());
+        while found.len() <= self.limit {
+            let (kept, resume) = fetch(names.clone().into(), self.records_to_fetch().max(FILTERED_AT_A_TIME)).await?;
+            found.extend(kept);
+            let Some(resume) = resume else { break };
+            names.advance(&resume);
+        }
+        Ok(Page::cut(found, self.limit))
     }
 
     /// Reads one page from a walk over [`Self::range`], seeking past each common prefix.

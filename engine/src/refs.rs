@@ -9,7 +9,7 @@ use varve_proto::resolve::Only;
 
 use crate::paging::{Page, PageQuery};
 use crate::resolve::{Pointed, Staged};
-use crate::{Engine, Error, Result};
+use crate::{Actor, Engine, Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ref {
@@ -21,6 +21,7 @@ impl Engine {
     /// A hidden branch is left out of listings, unless they ask for it.
     pub async fn create_branch(
         &self,
+        actor: &Actor,
         repository: &RepositoryName,
         name: &BranchName,
         from: &RefExpr,
@@ -29,7 +30,7 @@ impl Engine {
         let (repository, commit) = self.resolve_commit(repository, from).await?;
         let create =
             pb::CreateBranch { repository: repository.id, name: name.to_string(), commit: commit.id.to_vec(), hidden };
-        self.client.execute(Command::CreateBranch(create)).await.map(|()| commit.id)
+        self.client.execute_as(actor, Command::CreateBranch(create)).await.map(|()| commit.id)
     }
 
     pub async fn branch(&self, repository: &RepositoryName, name: &BranchName) -> Result<CommitId> {
@@ -37,9 +38,9 @@ impl Engine {
     }
 
     /// Its uncommitted changes go with it.
-    pub async fn delete_branch(&self, repository: &RepositoryName, name: &BranchName) -> Result<()> {
+    pub async fn delete_branch(&self, actor: &Actor, repository: &RepositoryName, name: &BranchName) -> Result<()> {
         let delete = pb::DeleteBranch { repository: self.repository_id(repository).await?, name: name.to_string() };
-        self.client.execute(Command::DeleteBranch(delete)).await
+        self.client.execute_as(actor, Command::DeleteBranch(delete)).await
     }
 
     pub async fn branches(
@@ -51,11 +52,17 @@ impl Engine {
         self.refs(repository, Kind::Branches, query, show_hidden).await
     }
 
-    pub async fn create_tag(&self, repository: &RepositoryName, name: &TagName, at: &RefExpr) -> Result<CommitId> {
+    pub async fn create_tag(
+        &self,
+        actor: &Actor,
+        repository: &RepositoryName,
+        name: &TagName,
+        at: &RefExpr,
+    ) -> Result<CommitId> {
         let (repository, commit) = self.resolve_commit(repository, at).await?;
         let tag = Some(pb::Tag { name: name.to_string(), commit: commit.id.to_vec() });
         self.client
-            .execute(Command::CreateTag(pb::CreateTag { repository: repository.id, tag }))
+            .execute_as(actor, Command::CreateTag(pb::CreateTag { repository: repository.id, tag }))
             .await
             .map(|()| commit.id)
     }
@@ -67,17 +74,13 @@ impl Engine {
         }
     }
 
-    pub async fn delete_tag(&self, repository: &RepositoryName, name: &TagName) -> Result<()> {
+    pub async fn delete_tag(&self, actor: &Actor, repository: &RepositoryName, name: &TagName) -> Result<()> {
         let delete = pb::DeleteTag { repository: self.repository_id(repository).await?, name: name.to_string() };
-        self.client.execute(Command::DeleteTag(delete)).await
+        self.client.execute_as(actor, Command::DeleteTag(delete)).await
     }
 
     pub async fn tags(&self, repository: &RepositoryName, query: &PageQuery) -> Result<Page<Ref>> {
         self.refs(repository, Kind::Tags, query, false).await
-    }
-
-    async fn repository_id(&self, name: &RepositoryName) -> Result<u64> {
-        Ok(self.client.query::<pb::Repository>(Query::Repository(name.to_string())).await?.id)
     }
 
     async fn refs(
@@ -87,16 +90,14 @@ impl Engine {
         query: &PageQuery,
         show_hidden: bool,
     ) -> Result<Page<Ref>> {
-        let (mut names, mut found) = (query.range(), Vec::new());
-        while found.len() <= query.limit {
-            let page = self.ref_records(repository, kind, &names, query.records_to_fetch().max(100)).await?;
-            for record in page.refs.into_iter().filter(|record| show_hidden || !record.hidden) {
-                found.push(Ref { commit: record.commit[..].try_into().map_err(Error::bad_answer)?, name: record.name });
-            }
-            let Some(resume) = page.resume else { break };
-            names.advance(&resume);
-        }
-        Ok(Page::cut(found, query.limit))
+        let fetch = |pb::KeyRange { start, end }, limit| async move {
+            let page = self.ref_records(repository, kind, &KeyRange { start, end }, limit).await?;
+            let shown = page.refs.into_iter().filter(|record| show_hidden || !record.hidden).map(|record| {
+                Ok(Ref { commit: record.commit[..].try_into().map_err(Error::bad_answer)?, name: record.name })
+            });
+            Ok((shown.collect::<Result<_>>()?, page.resume))
+        };
+        query.collect(fetch).await
     }
 
     pub(crate) async fn ref_records(

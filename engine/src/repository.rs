@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use varve_blockstore::Namespace;
-use varve_model::{BranchName, Commit, CommitContent, Invalid, Metadata, RepositoryName, TreeId, now_ms};
+use varve_model::{BranchName, Invalid, Metadata, RepositoryName, TreeId};
 use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
 use varve_proto::repository::State;
@@ -9,8 +9,9 @@ use varve_proto::{self as pb, Task};
 use varve_ranges::{Shape, Trees};
 
 use crate::catalog::Version;
-use crate::paging::{Page, PageQuery, RECORDS_AT_A_TIME};
-use crate::{Engine, Error, Result};
+use crate::landing::Description;
+use crate::paging::{Page, PageQuery};
+use crate::{Actor, Engine, Error, Result, sample};
 
 #[derive(Debug, Clone)]
 pub struct NewRepository {
@@ -18,6 +19,25 @@ pub struct NewRepository {
     /// A fresh one inside the blockstore, if not given.
     pub namespace_url: Option<String>,
     pub default_branch: BranchName,
+    pub read_only: bool,
+    pub contents: Contents,
+}
+
+/// What a new repository starts with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Contents {
+    /// Not even a branch: it awaits a dump.
+    Bare,
+    /// The default branch, at a commit with no objects.
+    Empty,
+    Sample,
+}
+
+impl NewRepository {
+    pub fn named(name: RepositoryName) -> Self {
+        let default_branch = "main".parse().expect("it is a branch's name");
+        Self { name, namespace_url: None, default_branch, read_only: false, contents: Contents::Empty }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,23 +46,24 @@ pub struct RepositoryInfo {
     pub namespace_url: String,
     pub default_branch: BranchName,
     pub created_ms: u64,
-}
-
-impl RepositoryInfo {
-    /// The URL of an entry's bytes.
-    pub fn physical_address(&self, address: &str) -> String {
-        format!("{}/{address}", self.namespace_url.trim_end_matches('/'))
-    }
+    pub read_only: bool,
 }
 
 /// A repository, with the means to reach its files. Commands name it by id, so that work begun in a
 /// deleted repository can never end in a new one of the same name.
 #[derive(Clone)]
-pub(crate) struct Repository {
-    pub id: u64,
-    pub info: Arc<RepositoryInfo>,
-    pub namespace: Namespace,
-    pub trees: Trees,
+pub struct Repository {
+    pub(crate) id: u64,
+    pub(crate) info: Arc<RepositoryInfo>,
+    pub(crate) namespace: Namespace,
+    pub(crate) trees: Trees,
+}
+
+impl Repository {
+    /// The URL of an address in the namespace.
+    pub(crate) fn url_of(&self, address: &str) -> String {
+        format!("{}/{address}", self.info.namespace_url.trim_end_matches('/'))
+    }
 }
 
 impl Engine {
@@ -52,6 +73,7 @@ impl Engine {
             namespace_url: self.blockstore.url_of(&record.namespace, &record.namespace_url),
             default_branch: record.default_branch.parse().map_err(Error::bad_answer)?,
             created_ms: record.created_ms,
+            read_only: record.read_only,
         })
     }
 
@@ -64,34 +86,42 @@ impl Engine {
     }
 
     /// Opens a record that was fetched after the catalog was at `version`.
-    pub(crate) fn open_and_remember(&self, record: Option<pb::Repository>, version: Version) -> Result<Repository> {
-        let record = record.ok_or_else(|| Error::bad_answer("no repository"))?;
+    pub(crate) fn open_and_remember(&self, record: &pb::Repository, version: Version) -> Result<Repository> {
         match self.catalog.repository(&record.name) {
             Some(cached) if cached.id == record.id => Ok(cached),
-            _ => self.open(&record).inspect(|repository| self.catalog.remember(version, repository)),
+            _ => self.open(record).inspect(|repository| self.catalog.remember(version, repository)),
         }
     }
 
+    pub(crate) async fn repository_record(&self, name: &RepositoryName) -> Result<pb::Repository> {
+        self.client.query(Query::Repository(name.to_string())).await
+    }
+
+    pub(crate) async fn repository_id(&self, name: &RepositoryName) -> Result<u64> {
+        Ok(self.repository_record(name).await?.id)
+    }
+
+    pub async fn open_repository(&self, name: &RepositoryName) -> Result<Repository> {
+        let version = self.catalog.version();
+        self.open_and_remember(&self.repository_record(name).await?, version)
+    }
+
     pub async fn repository(&self, name: &RepositoryName) -> Result<RepositoryInfo> {
-        self.describe(&self.client.query(Query::Repository(name.to_string())).await?)
+        self.describe(&self.repository_record(name).await?)
     }
 
     /// The repositories whose names hold `search`.
     pub async fn repositories(&self, query: &PageQuery, search: &str) -> Result<Page<RepositoryInfo>> {
-        let (mut names, mut found) = (query.range(), Vec::new());
-        while found.len() <= query.limit {
-            let request = pb::ListRepositories { names: Some(names.clone().into()), limit: RECORDS_AT_A_TIME };
+        let fetch = |names, limit| async move {
+            let request = pb::ListRepositories { names: Some(names), limit };
             let page: pb::Repositories = self.client.query(Query::ListRepositories(request)).await?;
-            for record in page.repositories.iter().filter(|record| record.name.contains(search)) {
-                found.push(self.describe(record)?);
-            }
-            let Some(resume) = page.resume else { break };
-            names.advance(&resume);
-        }
-        Ok(Page::cut(found, query.limit))
+            let found = page.repositories.iter().filter(|record| record.name.contains(search));
+            Ok((found.map(|record| self.describe(record)).collect::<Result<_>>()?, page.resume))
+        };
+        query.collect(fetch).await
     }
 
-    pub async fn create_repository(self: &Arc<Self>, new: NewRepository) -> Result<RepositoryInfo> {
+    pub async fn create_repository(self: &Arc<Self>, actor: &Actor, new: NewRepository) -> Result<RepositoryInfo> {
         let namespace_url = new.namespace_url.unwrap_or_else(|| self.blockstore.fresh_url(&new.name));
         let record = pb::Repository {
             name: new.name.to_string(),
@@ -100,14 +130,16 @@ impl Engine {
             default_branch: new.default_branch.to_string(),
             range_entries: self.shape.range_entries,
             metarange_children: self.shape.metarange_children,
+            read_only: new.read_only,
             ..pb::Repository::default()
         };
-        let engine = self.clone();
+        let (engine, actor) = (self.clone(), actor.clone());
         self.detach(async move {
             let begin = Command::BeginRepository(pb::BeginRepository { repository: Some(record) });
             let record: pb::Repository = engine.client.execute(begin).await?;
             // While the claim is renewed, no other gateway takes this for an abandoned repository.
-            let created = engine.holding(&Task::remove_repository(record.id), 0, engine.activate(&record)).await;
+            let activation = engine.activate(&actor, &record, new.contents);
+            let created = engine.holding(&Task::remove_repository(record.id), 0, activation).await;
             if created.is_err() {
                 // If this fails too, the job does it.
                 let _ = engine.remove_repository(record.id).await;
@@ -117,7 +149,7 @@ impl Engine {
         .await
     }
 
-    async fn activate(&self, record: &pb::Repository) -> Result<pb::Repository> {
+    async fn activate(&self, actor: &Actor, record: &pb::Repository, contents: Contents) -> Result<pb::Repository> {
         use varve_blockstore::Error::{NotOurs, Refused};
         let installation = &self.ownership()?.installation;
         match self.blockstore.namespace(&record.namespace)?.mark(installation).await {
@@ -126,27 +158,40 @@ impl Engine {
             }
             other => other?,
         }
-        let content = CommitContent {
-            tree: TreeId::EMPTY,
-            parents: Vec::new(),
-            committer: String::new(),
-            message: "Repository created".to_owned(),
-            time_ms: now_ms() as i64,
-            metadata: Metadata::new(),
+        let (tree, committer, message) = match contents {
+            Contents::Sample => (sample::store(&self.open(record)?).await?, actor.user.as_str(), sample::MESSAGE),
+            Contents::Bare | Contents::Empty => (TreeId::EMPTY, "", "Repository created"),
         };
-        let first_commit = Some(Commit { id: content.id(), generation: 1, content }.into());
-        self.client
-            .execute(Command::ActivateRepository(pb::ActivateRepository { repository: record.id, first_commit }))
-            .await
+        let commit = Description::new(committer, message.to_owned(), Metadata::new())?.commit(tree, &[]);
+        let first_commit = (contents != Contents::Bare).then(|| commit.into());
+        let activate = pb::ActivateRepository { repository: record.id, first_commit };
+        self.client.execute_as(actor, Command::ActivateRepository(activate)).await
     }
 
     /// Deletes the repository's refs and history. Its files stay in the blockstore.
-    pub async fn delete_repository(self: &Arc<Self>, name: &RepositoryName) -> Result<()> {
-        let record: pb::Repository = self.client.query(Query::Repository(name.to_string())).await?;
-        let engine = self.clone();
+    pub async fn delete_repository(self: &Arc<Self>, actor: &Actor, name: &RepositoryName) -> Result<()> {
+        self.delete_record(actor, self.repository_record(name).await?, false).await
+    }
+
+    /// Deletes a repository that has no objects and no history, and no refs but its first branch.
+    pub async fn delete_empty_repository(self: &Arc<Self>, actor: &Actor, name: &RepositoryName) -> Result<()> {
+        let record = self.repository_record(name).await?;
+        let branch: BranchName = record.default_branch.parse()?;
+        match self.list(name, &(&branch).into(), &PageQuery::default()).await {
+            Ok((_, page)) if page.more => return Err(Error::RepositoryNotEmpty),
+            // Objects may lie under their deletes, where the state machine cannot see that they are gone.
+            Ok(_) => self.compact(name, &branch).await?,
+            Err(Error::RefNotFound(_)) => {}
+            Err(error) => return Err(error),
+        }
+        self.delete_record(actor, record, true).await
+    }
+
+    async fn delete_record(self: &Arc<Self>, actor: &Actor, record: pb::Repository, only_if_empty: bool) -> Result<()> {
+        let (engine, actor) = (self.clone(), actor.clone());
         self.detach(async move {
-            let delete = pb::DeleteRepository { repository: record.id, from: State::Active.into() };
-            engine.client.execute::<()>(Command::DeleteRepository(delete)).await?;
+            let delete = pb::DeleteRepository { repository: record.id, from: State::Active.into(), only_if_empty };
+            engine.client.execute_as::<()>(&actor, Command::DeleteRepository(delete)).await?;
             engine.catalog.forget(&record.name);
             // The repository is gone for its users. What is left frees the namespace, and a job stands behind it.
             if let Err(error) = engine.remove_repository(record.id).await {
@@ -163,7 +208,8 @@ impl Engine {
             let record: pb::Repository = self.client.query(Query::RepositoryById(id)).await?;
             if record.state() != State::Deleting {
                 // Refused for an active one, whose creator won the race.
-                let abandon = pb::DeleteRepository { repository: id, from: State::Initial.into() };
+                let abandon =
+                    pb::DeleteRepository { repository: id, from: State::Initial.into(), only_if_empty: false };
                 self.client.execute::<()>(Command::DeleteRepository(abandon)).await?;
             }
             self.abort_all_uploads(&record).await?;

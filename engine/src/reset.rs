@@ -1,12 +1,18 @@
+//! Going back: to the head, to a commit by moving the head, or to a commit's contents in a new commit.
+
 use std::sync::Arc;
 
-use futures::stream;
-use varve_model::{BranchName, Commit, KeyRange, RefExpr, RepositoryName};
-use varve_ranges::Change;
+use varve_model::{BranchName, Commit, KeyRange, Metadata, RefExpr, RepositoryName, TreeId};
 
-use crate::landing::{Context, Head, Operation, Plan};
-use crate::resolve::Staged;
-use crate::{Engine, Error, Result};
+use crate::landing::{Context, Description, Head, Operation, Plan};
+use crate::{Actor, Cause, Engine, Result};
+
+#[derive(Debug, Clone, Default)]
+pub struct Rollback {
+    pub message: Option<String>,
+    pub metadata: Metadata,
+    pub allow_empty: bool,
+}
 
 struct Discarding(KeyRange);
 
@@ -15,18 +21,8 @@ impl Operation for Discarding {
     const SEALS: bool = false;
 
     async fn plan(&self, Context { repository, branch, .. }: Context<'_>) -> Result<Plan> {
-        let base = if self.0 == KeyRange::all() {
-            branch.head_tree
-        } else {
-            // Compaction may have folded some of the changes into the base.
-            let folded = repository.trees.diff(branch.head_tree, branch.base, self.0.clone()).await?;
-            let restored = stream::try_unfold(folded, |mut folded| async move {
-                Ok::<_, Error>(
-                    folded.next().await?.map(|found| (Change { path: found.path, entry: found.left }, folded)),
-                )
-            });
-            repository.trees.apply(branch.base, restored).await?
-        };
+        // Compaction may have folded some of the changes into the base.
+        let base = repository.trees.graft(branch.base, branch.head_tree, std::slice::from_ref(&self.0)).await?;
         Ok(Plan { discard: Some(self.0.clone()), ..Plan::rebase(base) })
     }
 }
@@ -42,26 +38,63 @@ impl Operation for Moving {
     }
 }
 
+/// Commits a whole tree on a clean branch.
+pub(crate) struct Replacing {
+    pub tree: TreeId,
+    pub description: Description,
+    pub allow_empty: bool,
+}
+
+impl Operation for Replacing {
+    const NAME: &str = "replace";
+
+    async fn plan(&self, context: Context<'_>) -> Result<Plan> {
+        context.require_clean().await?;
+        context.require_changes(context.branch.head_tree, self.tree, self.allow_empty).await?;
+        Ok(Plan::commit(self.description.commit(self.tree, &[&*context.head().await?])).on_clean_branch())
+    }
+}
+
 impl Engine {
     /// Discards the uncommitted changes to a range of paths.
     pub async fn reset(
         self: &Arc<Self>,
+        actor: &Actor,
         repository: &RepositoryName,
         branch: &BranchName,
         paths: KeyRange,
     ) -> Result<()> {
-        let (repository, ..) = self.resolve_branch(repository, branch, Staged::None).await?;
-        self.land(repository, branch, Discarding(paths)).await.map(drop)
+        let landing = self.prepare_landing(actor, repository, branch, Cause::Reset).await?;
+        self.land(landing, Discarding(paths)).await.map(drop)
     }
 
     /// Points a clean branch at any commit.
     pub async fn hard_reset(
         self: &Arc<Self>,
+        actor: &Actor,
         repository: &RepositoryName,
         branch: &BranchName,
         to: &RefExpr,
     ) -> Result<()> {
-        let (repository, commit) = self.resolve_commit(repository, to).await?;
-        self.land(repository, branch, Moving(commit)).await.map(drop)
+        let landing = self.prepare_landing(actor, repository, branch, Cause::HardReset).await?;
+        let commit = self.commit_in(&landing.repository, to).await?;
+        self.land(landing, Moving(commit)).await.map(drop)
+    }
+
+    /// Gives a clean branch the contents of any commit, in one new commit. Its history stays.
+    pub async fn roll_back(
+        self: &Arc<Self>,
+        actor: &Actor,
+        repository: &RepositoryName,
+        branch: &BranchName,
+        to: &RefExpr,
+        Rollback { message, mut metadata, allow_empty }: Rollback,
+    ) -> Result<Arc<Commit>> {
+        let landing = self.prepare_landing(actor, repository, branch, Cause::Rollback).await?;
+        let commit = self.commit_in(&landing.repository, to).await?;
+        metadata.insert(".varve.rollback.to".to_owned(), commit.id.to_string());
+        let message = message.unwrap_or_else(|| format!("Roll back to {to}"));
+        let description = Description::new(&actor.user, message, metadata)?;
+        self.land_commit(landing, Replacing { tree: commit.content.tree, description, allow_empty }).await
     }
 }

@@ -8,7 +8,7 @@ use varve_proto::resolve::{Candidate, Only, Staged as Wanted};
 use varve_proto::{self as pb, resolved};
 
 use crate::repository::Repository;
-use crate::{Engine, Error, Result};
+use crate::{Actor, Cause, Engine, Error, Result};
 
 /// A branch's record.
 #[derive(Debug, Clone)]
@@ -21,6 +21,8 @@ pub(crate) struct Branch {
     /// The newest sealed generation.
     pub sealed: Option<u64>,
     pub needs_compaction: bool,
+    /// Known only if the branch was resolved, with its repository's rules.
+    protected: bool,
 }
 
 impl TryFrom<pb::Branch> for Branch {
@@ -36,9 +38,17 @@ impl TryFrom<pb::Branch> for Branch {
                 base: record.base[..].try_into()?,
                 sealed: record.sealed.last().map(|generation| generation.number),
                 needs_compaction: record.needs_compaction(),
+                protected: false,
             })
         };
         decode().map_err(Error::bad_answer)
+    }
+}
+
+impl Branch {
+    /// Refuses, before any work is done, what the state machine would: a write if there is no cause.
+    pub fn check_change(&self, repository: &Repository, actor: &Actor, cause: Option<Cause>) -> Result<()> {
+        Ok(actor.check_change(cause, self.protected, repository.info.read_only)?)
     }
 }
 
@@ -134,7 +144,7 @@ impl Engine {
 
     /// A commit never changes, so a full id that has been seen before needs no call.
     fn resolve_in_cache(&self, repository: &RepositoryName, reference: &RefExpr) -> Option<Resolved> {
-        let id = reference.base().parse().ok()?;
+        let id = reference.base().parse().ok().filter(|_| reference.time_ms().is_none())?;
         let repository = self.catalog.repository(repository.as_str())?;
         let commit = self.commits.get(repository.id, id)?;
         Some(Resolved { repository, candidate: 0, pointed: Pointed::Commit(commit) })
@@ -155,14 +165,19 @@ impl Engine {
         let candidates = candidates.iter().map(|(reference, path)| Candidate {
             name: reference.base().to_owned(),
             path_offset: key_bytes.saturating_sub(path.len()) as u32,
+            time_ms: reference.time_ms(),
         });
         let (repository, candidates) = (repository.to_string(), candidates.collect());
         let version = self.catalog.version();
         let query = pb::Resolve { repository, candidates, only: only.into(), staged, limit };
         let found: pb::Resolved = self.client.query(Query::Resolve(query)).await?;
-        let repository = self.open_and_remember(found.repository, version)?;
+        let record = found.repository.ok_or_else(|| Error::bad_answer("no repository"))?;
+        let repository = self.open_and_remember(&record, version)?;
         let pointed = match found.target.ok_or_else(|| Error::bad_answer("no target"))? {
-            resolved::Target::Branch(branch) => Pointed::Branch(branch.try_into()?, found.staged.unwrap_or_default()),
+            resolved::Target::Branch(branch) => {
+                let protected = record.protects(&branch.name);
+                Pointed::Branch(Branch { protected, ..branch.try_into()? }, found.staged.unwrap_or_default())
+            }
             resolved::Target::Commit(commit) => Pointed::Commit(self.commits.insert(repository.id, commit)?),
         };
         Ok(Resolved { repository, candidate: found.candidate as usize, pointed })
@@ -172,11 +187,10 @@ impl Engine {
         let mut commit = match (pointed, reference.modifier()) {
             (pointed, Modifier::None) | (pointed @ Pointed::Branch(..), Modifier::Staged) => return Ok(pointed),
             (Pointed::Branch(branch, _), _) => self.load_commit(repository, branch.head).await?,
-            (Pointed::Commit(commit), Modifier::Steps(_)) => commit,
+            (Pointed::Commit(commit), Modifier::Steps(_) | Modifier::At(..)) => commit,
             _ => Err(Invalid::value("ref", &reference.to_string(), "only a branch can be followed by '@' or '$'"))?,
         };
-        let steps = if let Modifier::Steps(steps) = reference.modifier() { steps.as_slice() } else { &[] };
-        for step in steps {
+        for step in reference.steps() {
             let (times, parent) = match *step {
                 Step::Ancestor(times) => (times, 0),
                 Step::Parent(number) => (number.min(1), number.saturating_sub(1)),

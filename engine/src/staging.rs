@@ -9,7 +9,7 @@ use varve_proto::resolve::Only;
 use crate::landing::ATTEMPTS;
 use crate::repository::Repository;
 use crate::resolve::{Branch, Pointed, Staged};
-use crate::{Engine, Error, Place, Result};
+use crate::{Actor, Engine, Error, Place, Result};
 
 /// What a path must hold for a write to it to be accepted.
 #[derive(Debug, Clone, Default)]
@@ -23,8 +23,9 @@ pub enum Precondition {
     Entry(Entry),
 }
 
-/// A path on a branch, as it was when it was looked up.
+/// A path on a branch that its actor may write to, as it was when it was looked up.
 pub struct Target {
+    pub(crate) actor: Actor,
     pub(crate) repository: Repository,
     pub(crate) branch: BranchName,
     pub(crate) path: ObjectPath,
@@ -32,9 +33,47 @@ pub struct Target {
     staged: Option<pb::Change>,
 }
 
+/// One write.
+#[derive(Clone, Copy)]
+pub(crate) struct Staging<'a> {
+    /// `None` deletes.
+    pub entry: Option<&'a Entry>,
+    pub precondition: &'a Precondition,
+    /// The multipart upload that this closes, if any.
+    pub upload: &'a str,
+    /// Where a foreign file that a client has named lies, if the entry is one.
+    pub source: &'a str,
+}
+
+impl<'a> Staging<'a> {
+    pub fn of(entry: Option<&'a Entry>, precondition: &'a Precondition) -> Self {
+        Self { entry, precondition, upload: "", source: "" }
+    }
+}
+
 impl Target {
-    fn new(repository: Repository, path: ObjectPath, branch: Branch, mut staged: pb::Staged) -> Self {
-        Self { repository, branch: branch.name, path, base: branch.base, staged: staged.changes.pop() }
+    fn new(
+        actor: &Actor,
+        repository: Repository,
+        path: ObjectPath,
+        branch: Branch,
+        mut staged: pb::Staged,
+    ) -> Result<Self> {
+        branch.check_change(&repository, actor, None)?;
+        Ok(Self {
+            actor: actor.clone(),
+            repository,
+            branch: branch.name,
+            path,
+            base: branch.base,
+            staged: staged.changes.pop(),
+        })
+    }
+
+    /// Stores the object's file in this class of the blockstore's.
+    pub fn in_storage_class(mut self, class: &str) -> Self {
+        self.repository.namespace = self.repository.namespace.with_storage_class(class);
+        self
     }
 
     pub(crate) async fn current(&self) -> Result<Option<Entry>> {
@@ -66,45 +105,42 @@ impl Target {
 
 impl Engine {
     /// Looks up the place that a write is meant for, which must be on a branch.
-    pub async fn target(&self, repository: &RepositoryName, place: &Place) -> Result<Target> {
+    pub async fn target(&self, actor: &Actor, repository: &RepositoryName, place: &Place) -> Result<Target> {
         let only = if matches!(place, Place::Key(_)) { Only::Any } else { Only::Branch };
         let (found, reference, path) = match self.resolve_place(repository, place, only).await {
             Err(Error::RefNotFound(name)) => return Err(Error::BranchNotFound(name)),
             other => other?,
         };
         match found.pointed {
-            Pointed::Branch(branch, staged) => Ok(Target::new(found.repository, path.parse()?, branch, staged)),
+            Pointed::Branch(branch, staged) => Target::new(actor, found.repository, path.parse()?, branch, staged),
             Pointed::Commit(_) => Err(Error::NotABranch(reference.to_string())),
         }
     }
 
     pub(crate) async fn target_in(
         &self,
+        actor: &Actor,
         repository: &Repository,
         branch: &BranchName,
         path: &ObjectPath,
     ) -> Result<Target> {
         let (branch, staged) = self.reread_branch(repository, branch, Staged::Key(path.as_str())).await?;
-        Ok(Target::new(repository.clone(), path.clone(), branch, staged))
+        Target::new(actor, repository.clone(), path.clone(), branch, staged)
     }
 
-    /// Stages an entry, or a delete, and closes `upload` in the same step.
-    pub(crate) async fn stage(
-        &self,
-        target: &Target,
-        entry: Option<&Entry>,
-        precondition: &Precondition,
-        upload: &str,
-    ) -> Result<()> {
-        let mut result = self.stage_once(target, entry, precondition, upload).await;
+    pub(crate) async fn look_again(&self, target: &Target) -> Result<Target> {
+        self.target_in(&target.actor, &target.repository, &target.branch, &target.path).await
+    }
+
+    pub(crate) async fn stage(&self, target: &Target, staging: Staging<'_>) -> Result<()> {
+        let mut result = self.stage_once(target, staging).await;
         if !matches!(result, Err(Error::Stale)) {
             return result;
         }
         // The base changed after it was read. With the turn it holds still, however busy the branch is.
         let _turn = self.client.turn(target.repository.id, target.branch.as_str()).await?;
         for _ in 0..ATTEMPTS {
-            let target = self.target_in(&target.repository, &target.branch, &target.path).await?;
-            result = self.stage_once(&target, entry, precondition, upload).await;
+            result = self.stage_once(&self.look_again(target).await?, staging).await;
             if !matches!(result, Err(Error::Stale)) {
                 break;
             }
@@ -112,31 +148,27 @@ impl Engine {
         result
     }
 
-    async fn stage_once(
-        &self,
-        target: &Target,
-        entry: Option<&Entry>,
-        precondition: &Precondition,
-        upload: &str,
-    ) -> Result<()> {
+    async fn stage_once(&self, target: &Target, staging: Staging<'_>) -> Result<()> {
         let stage = pb::Stage {
             repository: target.repository.id,
             branch: target.branch.to_string(),
-            changes: vec![pb::Change { path: target.path.to_string(), entry: entry.cloned().map(Into::into) }],
-            condition: target.condition(precondition).await?,
-            upload: upload.to_owned(),
+            changes: vec![pb::Change { path: target.path.to_string(), entry: staging.entry.cloned().map(Into::into) }],
+            condition: target.condition(staging.precondition).await?,
+            upload: staging.upload.to_owned(),
+            source: staging.source.to_owned(),
         };
-        self.client.execute(Command::Stage(stage)).await
+        self.client.execute_as(&target.actor, Command::Stage(stage)).await
     }
 
     /// Deleting a path that holds nothing is no error.
     pub async fn delete(&self, target: &Target, precondition: &Precondition) -> Result<()> {
-        self.stage(target, None, precondition, "").await
+        self.stage(target, Staging::of(None, precondition)).await
     }
 
     /// Deletes all of the paths in one step.
     pub async fn delete_paths(
         &self,
+        actor: &Actor,
         repository: &RepositoryName,
         branch: &BranchName,
         paths: &[ObjectPath],
@@ -145,6 +177,6 @@ impl Engine {
         let changes = paths.iter().map(|path| pb::Change { path: path.to_string(), entry: None }).collect();
         let stage =
             pb::Stage { repository: repository.id, branch: branch.to_string(), changes, ..pb::Stage::default() };
-        self.client.execute(Command::Stage(stage)).await
+        self.client.execute_as(actor, Command::Stage(stage)).await
     }
 }

@@ -1,7 +1,7 @@
 //! Conditional requests, as RFC 9110 orders them.
 
-use http::HeaderMap;
 use http::header::{IF_MATCH, IF_NONE_MATCH};
+use http::{HeaderMap, HeaderName};
 use varve_engine::Precondition;
 use varve_model::{Entry, Invalid};
 
@@ -33,7 +33,9 @@ pub fn judge_read(headers: &HeaderMap, prefix: &str, entry: &Entry) -> Verdict {
 }
 
 pub fn for_write(headers: &HeaderMap) -> Result<Precondition, Invalid> {
-    match (text(headers, IF_MATCH.as_str()).map(unquoted), text(headers, IF_NONE_MATCH.as_str()).map(unquoted)) {
+    // Some SDKs send an empty header for a condition that is not set.
+    let given = |name: HeaderName| text(headers, name.as_str()).filter(|value| !value.is_empty()).map(unquoted);
+    match (given(IF_MATCH), given(IF_NONE_MATCH)) {
         (None, None) => Ok(Precondition::None),
         (None, Some("*")) => Ok(Precondition::Absent),
         (None, Some(other)) => Err(Invalid::value("If-None-Match", other, "a write takes only '*'")),

@@ -9,12 +9,10 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use varve_engine::Object;
-use varve_model::Entry;
+use varve_model::{Entry, Invalid};
 
 use crate::conditions::{self, Verdict};
 use crate::headers::{set_header, text, unquoted};
-
-pub const DEFAULT_CONTENT_TYPE: &str = "application/octet-stream";
 
 pub enum Refusal {
     PreconditionFailed,
@@ -38,6 +36,13 @@ pub fn parse_range(header: &str, size: u64) -> Option<Range<u64>> {
             (first <= last).then(|| first..last.saturating_add(1).min(size))
         }
     }
+}
+
+/// Unlike a read's, the range of a part that is copied must give both ends, and lie inside the object.
+pub fn copy_range(header: Option<&str>, size: u64) -> Result<Range<u64>, Invalid> {
+    let Some(header) = header else { return Ok(0..size) };
+    let range = parse_range(header, u64::MAX).filter(|range| !range.is_empty() && range.end <= size);
+    range.ok_or_else(|| Invalid::value("range", header, format_args!("it is not a range of a source of {size} bytes")))
 }
 
 fn last_modified(entry: &Entry) -> String {

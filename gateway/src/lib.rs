@@ -1,8 +1,9 @@
 //! The S3 API and the lakeFS REST API, on one port.
 //!
-//! `router` sends a request with an AWS signature to `s3`, and one under `/api/v1` to `rest`. Each
-//! authenticates it in one place, translates it into a call on the engine, and maps the engine's errors in
-//! one exhaustive match. Neither holds any version control logic.
+//! `router` sends a request with an AWS signature or a bucket's host name to `s3`, and one under `/api/v1` to
+//! `rest`. Each authenticates it in one place, translates it into a call on the engine, and maps the engine's errors
+//! in one exhaustive match. Neither holds any version control logic. `signed` serves the presigned URLs that the
+//! blockstore cannot.
 //!
 //! What they share is HTTP's own: `download` (ranges and conditional reads), `conditions` (conditional
 //! writes), `headers`, `query` and `request_body`.
@@ -16,5 +17,8 @@ mod rest;
 mod router;
 mod s3;
 mod server;
+mod settings;
+mod signed;
 
 pub use router::Gateway;
+pub use settings::{Domain, Origin, Settings};

@@ -8,10 +8,15 @@ use std::time::Duration;
 use axum::body::Body;
 use bytes::Bytes;
 use futures::StreamExt;
+use http::HeaderMap;
 use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::{Sleep, sleep, timeout};
+use varve_engine::Content;
+use varve_model::Invalid;
+
+use crate::headers::{content_md5, text};
 
 const SILENCE: Duration = Duration::from_secs(60);
 /// Closing on unread data resets the connection, and the client would see that in place of our error.
@@ -36,6 +41,12 @@ impl RequestBody {
 
 pub fn into_stream(body: Body) -> varve_blockstore::Body {
     body.into_data_stream().map(|chunk| chunk.map_err(io::Error::other)).boxed()
+}
+
+/// A body that is an object's bytes, with what the headers promise of them.
+pub fn content(body: Body, headers: &HeaderMap) -> Result<Content, Invalid> {
+    let length = text(headers, "content-length").and_then(|length| length.parse().ok());
+    Ok(Content { md5: content_md5(headers)?, ..Content::new(into_stream(body), length) })
 }
 
 impl http_body::Body for RequestBody {

@@ -1,41 +1,67 @@
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::response::{IntoResponse, Response};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use http::header::{CONNECTION, EXPECT, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Request, StatusCode};
 use hyper::body::Incoming;
 use tokio::sync::Semaphore;
+use tower::{Layer, ServiceExt, service_fn};
+use tower_http::cors::CorsLayer;
 use varve_auth::Auth;
 use varve_engine::{Engine, Error};
 
+use crate::headers::text;
 use crate::request_body::RequestBody;
-use crate::{rest, s3};
+use crate::{Settings, rest, s3, signed};
 
 const REQUESTS_IN_FLIGHT: usize = 4096;
 
+/// What every handler can reach.
+pub(crate) struct Shared {
+    pub engine: Arc<Engine>,
+    pub auth: Arc<Auth>,
+    pub settings: Settings,
+}
+
 pub struct Gateway {
-    engine: Arc<Engine>,
+    shared: Arc<Shared>,
     rest: rest::Api,
     s3: s3::Api,
+    cors: Option<CorsLayer>,
     requests: Semaphore,
     open: AtomicBool,
 }
 
 impl Gateway {
     /// It answers only health checks until [`Self::open`].
-    pub fn new(engine: Arc<Engine>, auth: Arc<Auth>) -> Arc<Self> {
-        let (rest, s3) = (rest::Api::new(engine.clone(), auth.clone()), s3::Api::new(engine.clone(), auth));
-        Arc::new(Self { engine, rest, s3, requests: Semaphore::new(REQUESTS_IN_FLIGHT), open: AtomicBool::new(false) })
+    pub fn new(engine: Arc<Engine>, auth: Arc<Auth>, settings: Settings) -> Arc<Self> {
+        let (cors, shared) = (settings.cors(), Arc::new(Shared { engine, auth, settings }));
+        let (rest, s3) = (rest::Api::new(shared.clone()), s3::Api::new(&shared));
+        Arc::new(Self {
+            shared,
+            rest,
+            s3,
+            cors,
+            requests: Semaphore::new(REQUESTS_IN_FLIGHT),
+            open: AtomicBool::new(false),
+        })
     }
 
     pub fn open(&self) {
         self.open.store(true, Ordering::Release);
     }
 
-    pub(crate) async fn handle(&self, request: Request<Incoming>) -> Response {
+    pub(crate) async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
         let awaits_continue = request.headers().contains_key(EXPECT);
-        let mut response = self.route(request.map(|body| RequestBody::wrap(body, awaits_continue))).await;
+        let request = request.map(|body| RequestBody::wrap(body, awaits_continue));
+        let mut response = match &self.cors {
+            Some(cors) => self.clone().route_across_origins(cors, request).await,
+            None => self.route(request).await,
+        };
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         // The client may or may not send its body after a refusal, so the connection is of no further use.
         if awaits_continue && !response.status().is_success() {
@@ -44,25 +70,40 @@ impl Gateway {
         response
     }
 
+    fn route_across_origins(
+        self: Arc<Self>,
+        cors: &CorsLayer,
+        request: axum::extract::Request,
+    ) -> BoxFuture<'static, Response> {
+        let route = service_fn(move |request: axum::extract::Request| {
+            let gateway = self.clone();
+            async move { Ok::<_, Infallible>(gateway.route(request).await) }.boxed()
+        });
+        cors.layer(route).oneshot(request).map(IntoResponse::into_response).boxed()
+    }
+
     async fn route(&self, request: axum::extract::Request) -> Response {
-        let (signed, open) = (s3::is_signed(&request), self.open.load(Ordering::Acquire));
+        let names_a_bucket = text(request.headers(), "host").and_then(|host| self.shared.settings.bucket_of(host));
+        let (is_s3, open) = (names_a_bucket.is_some() || s3::is_signed(&request), self.open.load(Ordering::Acquire));
         match request.uri().path() {
-            _ if signed => {}
+            _ if is_s3 => {}
             "/_health" => return "alive\n".into_response(),
-            "/_ready" if open && self.engine.is_ready() => return "ready\n".into_response(),
+            "/_ready" if open && self.shared.engine.is_ready() => return "ready\n".into_response(),
             "/_ready" => return (StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response(),
-            "/api/v1/healthcheck" => return StatusCode::NO_CONTENT.into_response(),
+            "/api/v1/healthcheck" => return self.rest.handle(request).await,
             _ => {}
         }
         let admitted = match self.requests.try_acquire() {
             _ if !open => Err(Error::Unavailable("the gateway is still starting".into())),
             slot => slot.map_err(|_| Error::Overloaded),
         };
-        let is_rest = !signed && request.uri().path().starts_with("/api/");
+        let is_rest = !is_s3 && request.uri().path().starts_with("/api/v1/");
+        let is_token = !is_s3 && request.uri().path() == signed::PATH;
         match admitted {
             Ok(_slot) if is_rest => self.rest.handle(request).await,
+            Ok(_slot) if is_token => signed::handle(&self.shared.engine, request).await.into_response(),
             Ok(_slot) => self.s3.handle(request).await,
-            Err(error) if is_rest => rest::Failure::from(error).into_response(),
+            Err(error) if is_rest || is_token => rest::Failure::from(error).into_response(),
             Err(error) => s3::error_response(s3::from_engine(error)),
         }
     }

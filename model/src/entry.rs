@@ -3,6 +3,8 @@ use std::collections::BTreeMap;
 use crate::Invalid;
 use crate::limits::{HEADER_BYTES, OBJECT_METADATA_BYTES};
 
+const DEFAULT_CONTENT_TYPE: &str = "application/octet-stream";
+
 pub type Metadata = BTreeMap<String, String>;
 
 /// What a path holds: the address of an object's bytes, and what is known about them.
@@ -17,6 +19,17 @@ pub struct Entry {
     pub attributes: Attributes,
     /// How a multipart upload was cut, without which its ETag could not be checked. Empty for any other.
     pub parts: Vec<PartRun>,
+    pub checksum: Option<Checksum>,
+    /// Varve never saw the bytes, so the ETag is only what a client or another store said.
+    pub unseen: bool,
+}
+
+/// An S3 checksum that was verified when the object was written.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Checksum {
+    pub algorithm: String,
+    /// In base64. It ends with `-N` if it is the checksum of N parts' checksums.
+    pub value: String,
 }
 
 /// Consecutive parts of one size.
@@ -30,6 +43,11 @@ impl PartRun {
     pub fn of(sizes: &[u64]) -> Vec<Self> {
         sizes.chunk_by(u64::eq).map(|run| Self { size: run[0], count: run.len() as u64 }).collect()
     }
+
+    /// The size of each part.
+    pub fn sizes(runs: &[Self]) -> Vec<u64> {
+        runs.iter().flat_map(|run| (0..run.count).map(|_| run.size)).collect()
+    }
 }
 
 /// What the writer of an object says about it.
@@ -42,7 +60,7 @@ pub struct Attributes {
 }
 
 impl Entry {
-    /// Whether two paths hold the same thing. Where and when the bytes were stored does not count.
+    /// Whether two paths hold the same thing. Where, when and how the bytes were stored does not count.
     pub fn same(a: Option<&Self>, b: Option<&Self>) -> bool {
         match (a, b) {
             (Some(a), Some(b)) => a.size == b.size && a.etag == b.etag && a.attributes == b.attributes,
@@ -52,6 +70,12 @@ impl Entry {
 }
 
 impl Attributes {
+    /// An empty content type is one that was not given.
+    pub fn new(content_type: Option<&str>, metadata: Metadata) -> Self {
+        let content_type = content_type.filter(|given| !given.is_empty()).unwrap_or(DEFAULT_CONTENT_TYPE).to_owned();
+        Self { content_type, headers: Metadata::new(), metadata }
+    }
+
     pub fn check(&self) -> Result<(), Invalid> {
         let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value));
         for (name, value) in headers.chain([("content-type", &self.content_type)]) {
@@ -67,7 +91,7 @@ impl Attributes {
     }
 }
 
-pub(crate) fn text_bytes(metadata: &Metadata) -> usize {
+pub fn text_bytes(metadata: &Metadata) -> usize {
     metadata.iter().map(|(key, value)| key.len() + value.len()).sum()
 }
 

@@ -3,6 +3,11 @@ use std::str::FromStr;
 
 use crate::Invalid;
 
+/// 128 random bits, in hexadecimal: a name that nothing else has.
+pub fn random_name() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}
+
 macro_rules! hash_id {
     ($(#[$doc:meta])* $name:ident, $what:literal) => {
         $(#[$doc])*

@@ -9,16 +9,18 @@ mod id;
 pub mod limits;
 mod name;
 mod path;
+mod pattern;
 mod reference;
 mod time;
 
 pub use commit::{Commit, CommitContent, check_commit_text};
-pub use entry::{Attributes, Entry, Metadata, PartRun};
-pub use id::{CommitId, TreeId};
+pub use entry::{Attributes, Checksum, Entry, Metadata, PartRun, text_bytes};
+pub use id::{CommitId, TreeId, random_name};
 pub use name::{BranchName, RepositoryName, TagName};
 pub use path::{KeyRange, ObjectPath};
+pub use pattern::BranchPattern;
 pub use reference::{Modifier, RefExpr, Step};
-pub use time::now_ms;
+pub use time::{format_time, now_ms, time_from_seconds};
 
 /// Input that breaks a rule. The message names the input and the rule.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -11,3 +11,12 @@ pub const HEADER_BYTES: usize = 2048;
 pub const OBJECT_METADATA_BYTES: usize = 16 * 1024;
 /// Message, metadata keys and metadata values together.
 pub const COMMIT_TEXT_BYTES: usize = 256 * 1024;
+/// An ETag that a client states.
+pub const ETAG_BYTES: usize = 256;
+/// Keys and values together.
+pub const REPOSITORY_METADATA_BYTES: usize = 256 * 1024;
+pub const PROTECTION_RULES: usize = 256;
+/// What the braces of one branch pattern may stand for.
+pub const PATTERN_ALTERNATIVES: usize = 64;
+/// Title and description, each.
+pub const PULL_REQUEST_TEXT_BYTES: usize = 64 * 1024;

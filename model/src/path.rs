@@ -62,6 +62,20 @@ impl KeyRange {
         self.start >= self.end
     }
 
+    /// The same keys in ranges that are in order, and neither overlap nor touch.
+    pub fn union(ranges: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut ranges: Vec<_> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
+        ranges.sort_by(|a, b| a.start.cmp(&b.start));
+        ranges.dedup_by(|next, kept| {
+            let joins = next.start <= kept.end;
+            if joins && next.end > kept.end {
+                kept.end = std::mem::take(&mut next.end);
+            }
+            joins
+        });
+        ranges
+    }
+
     /// The same range for keys that have lost the leading `prefix`.
     pub fn strip_prefix(&self, prefix: &str) -> Self {
         let strip = |bound: &[u8]| match bound.strip_prefix(prefix.as_bytes()) {
@@ -89,6 +103,8 @@ mod tests {
             prop_assert_eq!(KeyRange::prefix(&a).contains(&key), key.starts_with(&a));
             prop_assert_eq!(KeyRange::only(&a).contains(&key), key == a);
             let range = KeyRange::prefix(&a);
+            let holding = KeyRange::union([KeyRange::only(&b), range.clone()]).iter().filter(|r| r.contains(&key)).count();
+            prop_assert_eq!(holding, usize::from(key == b || key.starts_with(&a)));
             prop_assert_eq!(range.strip_prefix(&b).contains(&key), range.contains(&format!("{b}{key}")));
         }
     }

@@ -3,7 +3,8 @@ use std::str::FromStr;
 
 use crate::limits::{REF_EXPRESSION_BYTES, REF_NAME_LEVELS};
 use crate::name::ref_base;
-use crate::{BranchName, CommitId, Invalid};
+use crate::time::parse_time;
+use crate::{BranchName, CommitId, Invalid, format_time};
 
 /// A way to name a commit or a branch: a branch, tag, commit id or id prefix, and then a modifier.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,6 +22,8 @@ pub enum Modifier {
     Staged,
     /// A walk back through history.
     Steps(Vec<Step>),
+    /// `@<time>`: what a branch's head was at that time, in milliseconds, and then a walk back from there.
+    At(u64, Vec<Step>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,6 +41,15 @@ impl RefExpr {
 
     pub fn modifier(&self) -> &Modifier {
         &self.modifier
+    }
+
+    /// The time at which to look a branch up, if not now.
+    pub fn time_ms(&self) -> Option<u64> {
+        if let Modifier::At(time_ms, _) = self.modifier { Some(time_ms) } else { None }
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        if let Modifier::Steps(steps) | Modifier::At(_, steps) = &self.modifier { steps } else { &[] }
     }
 
     /// Whether a read through this expression sees uncommitted changes, if it names a branch.
@@ -61,13 +73,20 @@ impl FromStr for RefExpr {
             return Err(Invalid::value("ref", text, format_args!("it may have at most {REF_EXPRESSION_BYTES} bytes")));
         }
         let (base, suffix) = text.split_at(text.find(['~', '^', '@', '$']).unwrap_or(text.len()));
-        let modifier = match suffix {
-            "" => Modifier::None,
-            "@" => Modifier::Committed,
-            "$" => Modifier::Staged,
-            _ => Modifier::Steps(steps(suffix).ok_or_else(|| {
-                Invalid::value("ref", text, "a name may be followed by '@', by '$', or by any number of '~n' and '^n'")
-            })?),
+        let walk = |suffix| {
+            let rule = "a name may be followed by '@', by '$', or by '@<time>' and any number of '~n' and '^n'";
+            steps(suffix).ok_or_else(|| Invalid::value("ref", text, rule))
+        };
+        let modifier = match (suffix, suffix.strip_prefix('@')) {
+            ("", _) => Modifier::None,
+            ("@", _) => Modifier::Committed,
+            ("$", _) => Modifier::Staged,
+            (_, Some(rest)) => {
+                let (time, rest) = rest.split_at(rest.find(['~', '^']).unwrap_or(rest.len()));
+                let rule = "the time after '@' must be like 2026-12-01T10:00:00.250Z, 20261201T100000Z or 2026-12-01";
+                Modifier::At(parse_time(time).ok_or_else(|| Invalid::value("ref", text, rule))?, walk(rest)?)
+            }
+            (_, None) => Modifier::Steps(walk(suffix)?),
         };
         Ok(Self { base: ref_base("ref", base)?, modifier })
     }
@@ -93,14 +112,15 @@ impl fmt::Display for RefExpr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.base)?;
         match &self.modifier {
-            Modifier::None => Ok(()),
-            Modifier::Committed => f.write_str("@"),
-            Modifier::Staged => f.write_str("$"),
-            Modifier::Steps(steps) => steps.iter().try_for_each(|step| match step {
-                Step::Ancestor(n) => write!(f, "~{n}"),
-                Step::Parent(n) => write!(f, "^{n}"),
-            }),
+            Modifier::None | Modifier::Steps(_) => {}
+            Modifier::Committed => f.write_str("@")?,
+            Modifier::Staged => f.write_str("$")?,
+            Modifier::At(time_ms, _) => write!(f, "@{}", format_time(*time_ms))?,
         }
+        self.steps().iter().try_for_each(|step| match step {
+            Step::Ancestor(n) => write!(f, "~{n}"),
+            Step::Parent(n) => write!(f, "^{n}"),
+        })
     }
 }
 
@@ -132,6 +152,19 @@ mod tests {
         assert_eq!(parse("main~^2~10^"), Ok(Modifier::Steps(steps)));
         for bad in ["", "~1", "main~x", "main@~1", "main~1@", "main$$", "main~-1", "main~99999999999", "a b", "a~é"] {
             assert!(parse(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn times() {
+        let print = |time: &str| format!("a/b@{time}").parse::<RefExpr>().map(|expr| expr.to_string());
+        for same in ["2026-12-01T10:00:00.250Z", "20261201T100000.25Z", "2026-12-01T12:00:00.250999+02:00"] {
+            assert_eq!(print(same).unwrap(), "a/b@2026-12-01T10:00:00.250Z");
+        }
+        assert_eq!(print("20261201T100000Z~2^").unwrap(), "a/b@2026-12-01T10:00:00.000Z~2^1");
+        assert_eq!(print("2026-12-01").unwrap(), "a/b@2026-12-01T00:00:00.000Z");
+        for bad in ["2026-12-01T10:00:00", "2026-13-01", "26-1-1", "1969-12-31", "yesterday", "2026-12-01$", "~1"] {
+            assert!(print(bad).is_err(), "{bad}");
         }
     }
 

@@ -43,13 +43,7 @@ pub async fn run(context: &Context, options: &ClusterOptions) -> Result<(), Erro
         let calling = context.called_by.lock().clone().filter(|(_, at)| at.elapsed() < CALLS_WITHIN);
         let calling = calling.map(|(cluster, _)| cluster);
         *context.sought_cluster.lock() = sought_cluster(&answers).or(calling.clone()).unwrap_or_default();
-        let decision = match (decide(context.id(), &peers, answers), calling) {
-            (Decision::Create(_), Some(cluster)) => Decision::Wait(format!(
-                "the cluster {cluster} has a member at this address, which this node will replace"
-            )),
-            (decision, _) => decision,
-        };
-        match decision {
+        match decide(context.id(), &peers, answers, calling) {
             Decision::Create(members) => return create(context, members).await,
             Decision::Impossible(reason) => return Err(Error::Peers(reason)),
             Decision::Wait(reason) if reason != reported => {
@@ -69,8 +63,9 @@ fn sought_cluster(answers: &[Result<PeerIdentity, String>]) -> Option<String> {
     clusters().max_by_key(|&id| clusters().filter(|&other| other == id).count()).cloned()
 }
 
-/// A node recognises itself among the answers by its id, so it need not know its own address.
-fn decide(me: u64, peers: &[String], answers: Vec<Result<PeerIdentity, String>>) -> Decision {
+/// A node recognises itself among the answers by its id, so it need not know its own address. `calling` is a
+/// cluster that has lately called this node.
+fn decide(me: u64, peers: &[String], answers: Vec<Result<PeerIdentity, String>>, calling: Option<String>) -> Decision {
     let first = answers.first().and_then(|answer| answer.as_ref().ok()).map(|identity| identity.node_id);
     let is_member = |node: &PeerIdentity| node.node_id != me && !node.cluster_id.is_empty();
     if let Some((peer, _)) = peers.iter().zip(&answers).find(|(_, answer)| answer.as_ref().is_ok_and(is_member)) {
@@ -95,10 +90,12 @@ fn decide(me: u64, peers: &[String], answers: Vec<Result<PeerIdentity, String>>)
     }
     if !members.contains_key(&me) {
         Decision::Impossible("--peers does not include this node".to_owned())
-    } else if first == Some(me) {
-        Decision::Create(members)
-    } else {
+    } else if first != Some(me) {
         Decision::Wait(format!("{} will create it", peers[0]))
+    } else if let Some(cluster) = calling {
+        Decision::Wait(format!("the cluster {cluster} has a member at this address, which this node will replace"))
+    } else {
+        Decision::Create(members)
     }
 }
 
@@ -118,7 +115,7 @@ mod tests {
         let empty = |node_id| Ok(PeerIdentity { node_id, peers: peers.to_vec(), ..PeerIdentity::default() });
         let mut answers = vec![empty(1), empty(2), empty(3)];
         change(&mut answers);
-        decide(me, &peers, answers)
+        decide(me, &peers, answers, None)
     }
 
     #[test]
@@ -140,6 +137,14 @@ mod tests {
     fn a_creator_that_crashed_after_choosing_the_cluster_id_goes_on() {
         let decision = decide_with(1, |answers| answers[0].as_mut().unwrap().cluster_id = "mine".into());
         assert!(matches!(decision, Decision::Create(_)));
+    }
+
+    #[test]
+    fn a_node_that_a_cluster_calls_creates_none() {
+        let peers = ["a:1".to_owned()];
+        let alone = || vec![Ok(PeerIdentity { node_id: 1, peers: peers.to_vec(), ..PeerIdentity::default() })];
+        assert!(matches!(decide(1, &peers, alone(), None), Decision::Create(_)));
+        assert!(matches!(decide(1, &peers, alone(), Some("old".into())), Decision::Wait(_)));
     }
 
     #[test]

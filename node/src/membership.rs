@@ -62,7 +62,8 @@ impl<'a> Changing<'a> {
 
     /// By id or address.
     fn find(&self, name: &str) -> Result<Member, Status> {
-        let mut found = self.roster.members().filter(|member| is_named(member, name));
+        let mut found =
+            self.roster.members().filter(|member| varve_proto::names_member(name, member.id, &member.address));
         match (found.next(), found.next()) {
             (Some(member), None) => Ok(member),
             (Some(one), Some(other)) => {
@@ -153,7 +154,10 @@ impl<'a> Changing<'a> {
             // The answer to an earlier call may have been lost.
             Err(status) if status.code() == tonic::Code::NotFound => {
                 let removed = self.context.state.removed().map_err(unreadable)?;
-                return removed.into_iter().find(|member| is_named(member, name)).ok_or(status);
+                return removed
+                    .into_iter()
+                    .find(|member| varve_proto::names_member(name, member.id, &member.address))
+                    .ok_or(status);
             }
             found => found?,
         };
@@ -201,8 +205,4 @@ impl<'a> Changing<'a> {
             _ => Err(self.context.not_leader()),
         }
     }
-}
-
-fn is_named(member: &Member, name: &str) -> bool {
-    member.address == name || name.parse() == Ok(member.id)
 }

@@ -1,7 +1,7 @@
 use varve_model as model;
 use varve_model::{CommitId, Invalid};
 
-use crate::{Attributes, Commit, Entry, KeyRange, PartRun};
+use crate::{Attributes, Checksum, Commit, Entry, KeyRange, PartRun};
 
 impl From<model::Attributes> for Attributes {
     fn from(model::Attributes { content_type, headers, metadata }: model::Attributes) -> Self {
@@ -16,16 +16,20 @@ impl From<Attributes> for model::Attributes {
 }
 
 impl From<model::Entry> for Entry {
-    fn from(model::Entry { address, size, etag, modified_ms, attributes, parts }: model::Entry) -> Self {
+    fn from(entry: model::Entry) -> Self {
+        let model::Entry { address, size, etag, modified_ms, attributes, parts, checksum, unseen } = entry;
         let parts = parts.into_iter().map(|model::PartRun { size, count }| PartRun { size, count }).collect();
-        Self { address, size, etag, modified_ms, attributes: Some(attributes.into()), parts }
+        let checksum = checksum.map(|model::Checksum { algorithm, value }| Checksum { algorithm, value });
+        Self { address, size, etag, modified_ms, attributes: Some(attributes.into()), parts, checksum, unseen }
     }
 }
 
 impl From<Entry> for model::Entry {
-    fn from(Entry { address, size, etag, modified_ms, attributes, parts }: Entry) -> Self {
+    fn from(Entry { address, size, etag, modified_ms, attributes, parts, checksum, unseen }: Entry) -> Self {
         let parts = parts.into_iter().map(|PartRun { size, count }| model::PartRun { size, count }).collect();
-        Self { address, size, etag, modified_ms, attributes: attributes.unwrap_or_default().into(), parts }
+        let checksum = checksum.map(|Checksum { algorithm, value }| model::Checksum { algorithm, value });
+        let attributes = attributes.unwrap_or_default().into();
+        Self { address, size, etag, modified_ms, attributes, parts, checksum, unseen }
     }
 }
 

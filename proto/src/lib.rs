@@ -18,4 +18,4 @@ pub use generated::*;
 /// The `.proto` files, compiled, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
-pub use rules::{JOB_LEASE_MS, TURN_LEASE_MS};
+pub use rules::{JOB_LEASE_MS, TURN_LEASE_MS, names_member};

@@ -1,7 +1,10 @@
 //! What the records mean, where nodes and gateways must agree. The state machine uses these, so changing one
 //! changes how the log is applied.
 
-use crate::{Branch, Condition, Empty, Entry, Generation, Refusal, Task, condition, refusal, task};
+use varve_model::BranchPattern;
+
+use crate::{Actor, Branch, Cause, Condition, Empty, Entry, Generation, Refusal, Repository, Task, Upload};
+use crate::{PullRequest, condition, pull_request, refusal, task};
 
 /// How long a claim on a job lasts unless it is renewed.
 pub const JOB_LEASE_MS: u64 = 10_000;
@@ -16,6 +19,53 @@ const COMPACT_AT_SEALED: usize = 8;
 impl Refusal {
     pub fn new(reason: refusal::Reason, subject: impl Into<String>) -> Self {
         Self { reason: reason.into(), subject: subject.into() }
+    }
+}
+
+impl Repository {
+    pub fn protects(&self, branch: &str) -> bool {
+        let mut patterns = self.protection.iter().flat_map(|protection| &protection.patterns);
+        patterns.any(|pattern| pattern.parse::<BranchPattern>().is_ok_and(|pattern| pattern.matches(branch)))
+    }
+}
+
+impl Actor {
+    pub fn check_read_only(&self, read_only: bool) -> Result<(), Refusal> {
+        if read_only && !self.force { Err(Refusal::new(refusal::Reason::ReadOnly, "")) } else { Ok(()) }
+    }
+
+    /// Judges a change to a branch: a write, if it has no cause. As in lakeFS, a protected branch takes only what
+    /// brings whole commits, and force does not override that.
+    pub fn check_change(&self, cause: Option<Cause>, protected: bool, read_only: bool) -> Result<(), Refusal> {
+        match cause {
+            Some(Cause::Compaction) => Ok(()),
+            Some(Cause::Commit) if protected => Err(Refusal::new(refusal::Reason::CommitToProtected, "")),
+            None | Some(Cause::Reset | Cause::HardReset | Cause::Rename) if protected => {
+                Err(Refusal::new(refusal::Reason::WriteToProtected, ""))
+            }
+            _ => self.check_read_only(read_only),
+        }
+    }
+}
+
+/// Whether an operator's `name` is this member's id or its address.
+pub fn names_member(name: &str, id: u64, address: &str) -> bool {
+    address == name || name.parse() == Ok(id)
+}
+
+impl PullRequest {
+    pub fn require_open(&self) -> Result<(), Refusal> {
+        match self.status() {
+            pull_request::Status::Open => Ok(()),
+            other => Err(Refusal::new(refusal::Reason::PullRequestNotOpen, other.as_str_name().to_lowercase())),
+        }
+    }
+}
+
+impl Upload {
+    /// Its S3 key.
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.branch, self.path)
     }
 }
 
@@ -58,6 +108,14 @@ impl Task {
 
     pub fn back_up() -> Self {
         Self { repository: 0, kind: Some(task::Kind::BackUp(Empty {})) }
+    }
+
+    pub fn activity(repository: u64, id: &str) -> Self {
+        Self { repository, kind: Some(task::Kind::Activity(id.to_owned())) }
+    }
+
+    pub fn is_activity(&self) -> bool {
+        matches!(self.kind, Some(task::Kind::Activity(_)))
     }
 
     pub fn expire_upload(repository: u64, upload: &str) -> Self {

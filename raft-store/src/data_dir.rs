@@ -109,7 +109,7 @@ impl DataDir {
 }
 
 pub fn new_cluster_id() -> String {
-    format!("{:032x}", rand::random::<u128>())
+    varve_model::random_name()
 }
 
 fn open_stores(path: &Path, create: bool) -> io::Result<(LogStore, State)> {

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use prost::Message;
-use varve_proto::{KeyRange, Task};
+use varve_proto::{KeyRange, Task, Upload};
 
 /// `Applied`.
 pub const APPLIED: &[u8] = b"c/applied";
@@ -94,13 +94,13 @@ pub fn job(task: &Task) -> Vec<u8> {
     everything().and("j").key(task.encode_to_vec())
 }
 
-/// Due time and task → `Task`.
-pub fn schedule() -> Keys {
-    everything().and("d")
+/// Due time and task → `Task`. Activities have a queue of their own.
+pub fn schedule(activities: bool) -> Keys {
+    everything().and(if activities { "e" } else { "d" })
 }
 
 pub fn scheduled(due_ms: u64, task: &Task) -> Vec<u8> {
-    schedule().and(due_ms.to_be_bytes()).key(task.encode_to_vec())
+    schedule(task.is_activity()).and(due_ms.to_be_bytes()).key(task.encode_to_vec())
 }
 
 pub fn of_repository(id: u64) -> Keys {
@@ -112,7 +112,7 @@ pub fn repository(id: u64) -> Vec<u8> {
     of_repository(id).key("")
 }
 
-/// The last number given to a branch version or a generation.
+/// The last number given to a branch version, a generation, a reflog entry or a set of protection rules.
 pub fn repository_counter(id: u64) -> Vec<u8> {
     of_repository(id).key("#")
 }
@@ -142,7 +142,7 @@ pub fn staged(repository: u64, generation: u64) -> Keys {
     of_repository(repository).and("s").and(generation.to_be_bytes())
 }
 
-/// Upload id → `Upload`.
+/// Upload id → `Upload`, while it is open.
 pub fn uploads(repository: u64) -> Keys {
     of_repository(repository).and("u")
 }
@@ -150,4 +150,58 @@ pub fn uploads(repository: u64) -> Keys {
 /// Part number → `Part`.
 pub fn parts(repository: u64, upload: &str) -> Keys {
     of_repository(repository).and("p").and(upload).and("/")
+}
+
+/// S3 key, a zero byte and upload id → upload id, for each open upload.
+pub fn uploads_by_key(repository: u64) -> Keys {
+    of_repository(repository).and("v")
+}
+
+pub fn upload_by_key(repository: u64, upload: &Upload) -> Vec<u8> {
+    uploads_by_key(repository).key(format!("{}\0{}", upload.key(), upload.id))
+}
+
+/// Upload id → `Upload`, for a while after its completion.
+pub fn completed_uploads(repository: u64) -> Keys {
+    of_repository(repository).and("w")
+}
+
+/// `RepositoryMetadata`.
+pub fn repository_metadata(id: u64) -> Vec<u8> {
+    of_repository(id).key("m")
+}
+
+/// [`moment`] → `ReflogEntry`.
+pub fn reflog(repository: u64, branch: &str) -> Keys {
+    of_repository(repository).and("l").and(branch).and("\0")
+}
+
+/// Sorts newest first.
+pub fn moment(time_ms: u64, number: u64) -> Vec<u8> {
+    [time_ms, number].map(|part| (u64::MAX >> 1).saturating_sub(part).to_be_bytes()).concat()
+}
+
+/// Name, a zero byte and a number → the `ReflogEntry` of the deletion, until the name is used again.
+pub fn deleted_branches(repository: u64) -> Keys {
+    of_repository(repository).and("x")
+}
+
+/// Id → `PullRequest`.
+pub fn pull_requests(repository: u64) -> Keys {
+    of_repository(repository).and("q")
+}
+
+/// Id → `Activity`.
+pub fn activities(repository: u64) -> Keys {
+    of_repository(repository).and("a")
+}
+
+/// An uptime, and a key to delete after it → nothing.
+pub fn expiring(repository: u64) -> Keys {
+    of_repository(repository).and("y")
+}
+
+/// The key in [`expiring`] that was last swept.
+pub fn swept(repository: u64) -> Vec<u8> {
+    of_repository(repository).key("z")
 }

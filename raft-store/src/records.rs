@@ -6,7 +6,7 @@ use std::ops::Range;
 use prost::Message;
 use rocksdb::{DB, IteratorMode, ReadOptions};
 use varve_proto::refusal::Reason;
-use varve_proto::{Branch, Commit, Refusal, Repository, Upload, repository};
+use varve_proto::{Activity, Branch, Commit, Refusal, Repository, Upload, repository};
 
 use crate::keys::{self, Keys};
 
@@ -27,6 +27,12 @@ pub type Result<T> = std::result::Result<T, Failure>;
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::Storage(error)
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
     }
 }
 
@@ -134,8 +140,16 @@ pub trait Records {
 
     /// A branch of an active repository.
     fn branch(&self, repository: u64, name: &str) -> Result<Branch> {
+        self.branch_of(&self.repository(repository)?, name)
+    }
+
+    fn branch_of(&self, repository: &Repository, name: &str) -> Result<Branch> {
+        self.get(&keys::branches(repository.id).key(name))?.ok_or_else(|| refusal(Reason::BranchNotFound, name))
+    }
+
+    fn activity(&self, repository: u64, id: &str) -> Result<Activity> {
         self.repository(repository)?;
-        self.get(&keys::branches(repository).key(name))?.ok_or_else(|| refusal(Reason::BranchNotFound, name))
+        self.get(&keys::activities(repository).key(id))?.ok_or_else(|| refusal(Reason::ActivityNotFound, id))
     }
 
     fn commit(&self, repository: u64, id: &[u8]) -> Result<Commit> {

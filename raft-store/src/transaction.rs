@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use prost::Message;
 use rocksdb::WriteBatch;
+use varve_proto::Actor;
 
 use crate::records::{Failure, Records, Result, Scan, View};
 
@@ -25,11 +26,14 @@ pub struct Transaction<'a> {
     pub now_ms: u64,
     /// Its time for leases and expiry.
     pub uptime_ms: u64,
+    /// Whose the current command is.
+    pub actor: Actor,
 }
 
 impl<'a> Transaction<'a> {
     pub fn new(base: View<'a>) -> Self {
-        Self { base, writes: BTreeMap::new(), cleared: Vec::new(), undo: Vec::new(), now_ms: 0, uptime_ms: 0 }
+        let (writes, cleared, undo, actor) = Default::default();
+        Self { base, writes, cleared, undo, now_ms: 0, uptime_ms: 0, actor }
     }
 
     pub fn put(&mut self, key: impl Into<Vec<u8>>, value: &impl Message) {

@@ -62,6 +62,11 @@ impl Cursor {
         (item.first() < self.range.end.as_slice()).then_some(item)
     }
 
+    /// Whether all of a subtree lies in the range.
+    pub fn covers(&self, child: &Child) -> bool {
+        self.range.start <= child.first && child.last < self.range.end
+    }
+
     /// Whether nothing in the tree comes after the item.
     pub fn is_at_last(&self) -> bool {
         self.frames.iter().all(|frame| frame.index + 1 == frame.file.len())

@@ -1,6 +1,10 @@
 //! The values in a tree file. Numbers are LEB128, and text and maps start with their length.
 
-use varve_model::{Attributes, Entry, Metadata, PartRun, TreeId};
+use varve_model::{Attributes, Checksum, Entry, Metadata, PartRun, TreeId};
+
+/// The flags that end an entry. A checksum's algorithm and value follow them.
+const UNSEEN: u64 = 1;
+const HAS_CHECKSUM: u64 = 2;
 
 /// A metarange's record of one file below it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,6 +41,10 @@ pub fn encode_entry(entry: &Entry) -> Vec<u8> {
     }
     put_number(&mut out, entry.parts.len() as u64);
     entry.parts.iter().flat_map(|run| [run.size, run.count]).for_each(|number| put_number(&mut out, number));
+    put_number(&mut out, u64::from(entry.unseen) * UNSEEN + u64::from(entry.checksum.is_some()) * HAS_CHECKSUM);
+    for text in entry.checksum.iter().flat_map(|checksum| [&checksum.algorithm, &checksum.value]) {
+        put_bytes(&mut out, text.as_bytes());
+    }
     out
 }
 
@@ -74,7 +82,13 @@ impl<'a> Reader<'a> {
         let (size, modified_ms, etag, address) = (self.number()?, self.number()?, self.text()?, self.text()?);
         let attributes = Attributes { content_type: self.text()?, headers: self.map()?, metadata: self.map()? };
         let parts = (0..self.number()?).map(|_| Some(PartRun { size: self.number()?, count: self.number()? }));
-        Some(Entry { address, size, etag, modified_ms, attributes, parts: parts.collect::<Option<_>>()? })
+        let parts = parts.collect::<Option<_>>()?;
+        let flags = self.number().filter(|flags| flags & !(UNSEEN | HAS_CHECKSUM) == 0)?;
+        let checksum = match flags & HAS_CHECKSUM {
+            0 => None,
+            _ => Some(Checksum { algorithm: self.text()?, value: self.text()? }),
+        };
+        Some(Entry { address, size, etag, modified_ms, attributes, parts, checksum, unseen: flags & UNSEEN != 0 })
     }
 
     pub fn child(mut self, level: u8, last: &[u8]) -> Option<Child> {

@@ -168,6 +168,8 @@ mod tests {
             Entry { address: "d/1".into(), size: 300, etag: "e".into(), modified_ms: 7, ..Entry::default() };
         entry.attributes.metadata.insert("k".into(), "v".into());
         entry.parts = varve_model::PartRun::of(&[120, 120, 60]);
+        entry.checksum = Some(varve_model::Checksum { algorithm: "C".into(), value: "x=".into() });
+        entry.unseen = true;
         let mut draft = Draft::default();
         draft.push(b"a", &encode_entry(&entry));
         draft.finish(0).unwrap()
@@ -175,7 +177,7 @@ mod tests {
 
     #[test]
     fn the_content_is_pinned() {
-        let record = b"\x01a\xac\x02\x07\x01e\x03d/1\x00\x00\x01\x01k\x01v\x02\x78\x02\x3c\x01";
+        let record = b"\x01a\xac\x02\x07\x01e\x03d/1\x00\x00\x01\x01k\x01v\x02\x78\x02\x3c\x01\x03\x01C\x02x=";
         assert_eq!(sample().content, [record.as_slice(), &[0, 0, 0, 0], &[1, 0, 0, 0], &[0, 1]].concat());
     }
 

@@ -6,8 +6,8 @@
 //! most of their files.
 //!
 //! Every algorithm walks with one `Cursor`, which can step over a subtree without reading it. That is why
-//! the cost of [`Trees::apply`], [`Trees::diff`] and [`Trees::merge`] follows the change and not the tree.
-//! Each holds one path from the root and a few files of read-ahead.
+//! the cost of [`Trees::apply`], [`Trees::graft`], [`Trees::diff`] and [`Trees::merge`] follows the change and not
+//! the tree. Each holds one path from the root and a few files of read-ahead.
 //!
 //! A tree's id covers addresses and times, which an entry's identity does not. Equal ids prove that trees
 //! are equal, and unequal ids prove nothing: only a diff can tell.
@@ -19,6 +19,7 @@ mod cursor;
 mod diff;
 mod encoding;
 mod file;
+mod graft;
 mod merge;
 mod shape;
 mod trees;
@@ -27,7 +28,7 @@ pub use check::{Check, Checked};
 pub use diff::{Diff, Difference, Scan};
 pub use merge::{Comparison, MergeOutcome, Strategy, ThreeWay};
 pub use shape::Shape;
-pub use trees::{Cache, Summary, Trees};
+pub use trees::{Cache, Summary, Totals, Trees};
 use varve_model::{Entry, TreeId};
 
 #[derive(Debug, thiserror::Error)]

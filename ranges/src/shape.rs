@@ -24,6 +24,6 @@ impl Shape {
         let least = (average / 4).max(2);
         // Each level has its own seed, because all of its keys were cuts in the level below.
         let by_hash = || xxh3_64_with_seed(key, level.into()).is_multiple_of((average - least) as u64);
-        items >= least && (items >= average * 4 || bytes >= FILE_BYTES || by_hash())
+        (items >= 2 && bytes >= FILE_BYTES) || (items >= least && (items >= average * 4 || by_hash()))
     }
 }

@@ -3,8 +3,9 @@ use std::sync::Arc;
 use quick_cache::Weighter;
 use tokio::task::spawn_blocking;
 use varve_blockstore::Namespace;
-use varve_model::{Entry, TreeId};
+use varve_model::{Entry, KeyRange, TreeId};
 
+use crate::cursor::{Cursor, Item};
 use crate::file::File;
 use crate::{Error, Result, Shape};
 
@@ -33,6 +34,12 @@ impl Cache {
 pub struct Summary {
     /// The number of files from the root to a range.
     pub depth: u8,
+    pub objects: u64,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Totals {
     pub objects: u64,
     pub bytes: u64,
 }
@@ -75,6 +82,35 @@ impl Trees {
         }
         let root = self.load(tree).await?.describe();
         Ok(Summary { depth: root.level + 1, objects: root.objects, bytes: root.bytes })
+    }
+
+    /// Reads only the files at the ends of the range: every other has its totals in its parent.
+    pub async fn totals(&self, tree: TreeId, range: KeyRange) -> Result<Totals> {
+        let (mut cursor, mut totals) = (Cursor::open(self, tree, range).await?, Totals::default());
+        while let Some(item) = cursor.item() {
+            let (objects, bytes) = match item {
+                Item::Entry { .. } => (1, cursor.take_entry()?.1.size),
+                Item::Subtree(child) if cursor.covers(child) => {
+                    let whole = (child.objects, child.bytes);
+                    cursor.skip();
+                    whole
+                }
+                Item::Subtree(_) => cursor.descend().await.map(|()| (0, 0))?,
+            };
+            totals = Totals { objects: totals.objects + objects, bytes: totals.bytes.saturating_add(bytes) };
+        }
+        Ok(totals)
+    }
+
+    /// Whether this repository has the tree. The cache cannot tell, as it holds other repositories' files too.
+    pub async fn holds(&self, tree: TreeId) -> Result<bool> {
+        if tree == TreeId::EMPTY {
+            return Ok(true);
+        }
+        match self.namespace.size(&address(tree)).await {
+            Err(varve_blockstore::Error::NotFound(_)) => Ok(false),
+            other => Ok(other.map(|_| true)?),
+        }
     }
 
     /// Fetches a file once, however many callers want it.

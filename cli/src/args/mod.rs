@@ -56,7 +56,14 @@ impl ClusterAccess {
 
 #[derive(Args)]
 pub struct Locations {
-    /// URL prefixes outside the blockstore where a repository's namespace may lie
+    /// URL prefixes outside the blockstore where a repository's namespace, or what it imports, may lie
     #[arg(long, env = "VARVE_ALLOWED_LOCATIONS", value_name = "URL,URL", value_delimiter = ',')]
     pub allowed_locations: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct StoreEncryption {
+    /// Has S3 encrypt every file that is written: aes256, aws:kms or aws:kms:KEY
+    #[arg(long, env = "VARVE_S3_ENCRYPTION", value_name = "HOW")]
+    pub s3_encryption: Option<varve_blockstore::Encryption>,
 }

@@ -8,7 +8,7 @@ use varve_model::RepositoryName;
 use varve_proto::rpc::Address;
 
 use super::values::timeout;
-use super::{ClusterAccess, Locations};
+use super::{ClusterAccess, Locations, StoreEncryption};
 
 #[derive(Subcommand)]
 pub enum ClusterCommand {
@@ -104,6 +104,8 @@ pub struct Backup {
     pub file: Option<PathBuf>,
     #[command(flatten)]
     pub store: BlockstoreUrl,
+    #[command(flatten)]
+    pub encryption: StoreEncryption,
     #[command(flatten)]
     pub operator: Operator,
 }

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use varve_engine::PresignMode;
+use varve_gateway::{Domain, Origin};
 use varve_proto::rpc::Address;
 
-use super::values::{Interval, Secret, timeout};
-use super::{ClusterAccess, Locations};
+use super::values::{Interval, Secret, presign_lifetime, presign_mode, retention, timeout};
+use super::{ClusterAccess, Locations, StoreEncryption};
 
 #[derive(Args)]
 pub struct Serve {
@@ -17,7 +19,7 @@ pub struct Serve {
     /// Where to serve the S3 and REST APIs
     #[arg(long, env = "VARVE_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:8000")]
     pub listen: Address,
-    /// Where objects are kept: file:///directory or s3://bucket/prefix [default: inside the data directory]
+    /// Where objects are kept: file:///directory, s3://bucket/prefix, gs://… or az://… [default: inside the data directory]
     #[arg(long, env = "VARVE_BLOCKSTORE", value_name = "URL")]
     pub blockstore: Option<String>,
     /// Where to answer `varve cluster` and `varve fsck`, which needs the cluster secret [default: nowhere]
@@ -56,7 +58,7 @@ pub struct Gateway {
     /// Where to serve the S3 and REST APIs
     #[arg(long, env = "VARVE_LISTEN", value_name = "HOST:PORT")]
     pub listen: Address,
-    /// Where objects are kept: file:///directory or s3://bucket/prefix
+    /// Where objects are kept: file:///directory, s3://bucket/prefix, gs://… or az://…
     #[arg(long, env = "VARVE_BLOCKSTORE", value_name = "URL")]
     pub blockstore: String,
     /// The addresses of the nodes
@@ -89,6 +91,30 @@ impl NodeSettings {
 pub struct ApiSettings {
     #[command(flatten)]
     pub locations: Locations,
+    #[command(flatten)]
+    pub encryption: StoreEncryption,
+    /// Who serves presigned URLs: "store" (the blockstore, where it can), "gateway", or "off"
+    #[arg(long, env = "VARVE_PRESIGN", value_name = "WHO", default_value = "store", value_parser = presign_mode)]
+    pub presign: PresignMode,
+    /// How long a presigned URL works
+    #[arg(long, env = "VARVE_PRESIGN_LIFETIME", value_name = "DURATION", default_value = "15m")]
+    #[arg(value_parser = presign_lifetime)]
+    pub presign_lifetime: Duration,
+    /// Where clients reach an S3 blockstore, if not where gateways do
+    #[arg(long, env = "VARVE_PRESIGN_ENDPOINT", value_name = "URL")]
+    pub presign_endpoint: Option<String>,
+    /// Where clients reach the gateways, for the URLs that those serve [default: the host that a request names]
+    #[arg(long, env = "VARVE_PUBLIC_URL", value_name = "URL", value_parser = Origin::exact)]
+    pub public_url: Option<Origin>,
+    /// Domains under which REPOSITORY.DOMAIN is a bucket's host name
+    #[arg(long, env = "VARVE_S3_DOMAINS", value_name = "DOMAIN,DOMAIN", value_delimiter = ',')]
+    pub s3_domains: Vec<Domain>,
+    /// The origins of web pages that may call the APIs, or "*"
+    #[arg(long, env = "VARVE_CORS_ORIGINS", value_name = "ORIGIN,ORIGIN", value_delimiter = ',')]
+    pub cors_origins: Vec<Origin>,
+    /// How far back a branch can be read by time, and for how long a deleted one can be restored
+    #[arg(long, env = "VARVE_REFLOG_RETENTION", value_name = "DURATION", default_value = "90d", value_parser = retention)]
+    pub reflog_retention: Duration,
     /// How often to back the replicated state up to the blockstore, or "off"
     #[arg(long, env = "VARVE_BACKUP_INTERVAL", value_name = "DURATION", default_value = "15m")]
     pub backup_interval: Interval,
@@ -112,7 +138,7 @@ pub struct ApiSettings {
     /// The secret of that key
     #[arg(long, env = "VARVE_ADMIN_SECRET_ACCESS_KEY", value_name = "SECRET", hide_env_values = true)]
     pub admin_secret_access_key: Option<Secret>,
-    /// Encrypts stored keys. `serve` generates one if it is not given
+    /// Encrypts stored keys, and signs URLs. `serve` generates one if it is not given
     #[arg(long, env = "VARVE_ENCRYPTION_SECRET", value_name = "SECRET", hide_env_values = true)]
     pub encryption_secret: Option<Secret>,
 }

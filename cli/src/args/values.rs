@@ -1,7 +1,13 @@
 //! The kinds of value that settings take.
 
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
+
+use varve_engine::PresignMode;
+
+const SECOND: Duration = Duration::from_secs(1);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Text that is not empty, without the line break that a file or a shell may have added.
 #[derive(Clone)]
@@ -23,18 +29,34 @@ impl FromStr for Interval {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let allowed = Duration::from_secs(1)..=Duration::from_secs(365 * 24 * 60 * 60);
-        match humantime::parse_duration(text) {
-            _ if text == "off" => Ok(Self(None)),
-            Ok(interval) if allowed.contains(&interval) => Ok(Self(Some(interval))),
-            _ => Err("it must be \"off\", or a duration from 1s to 365d, such as 15m"),
-        }
+        let rule = "it must be \"off\", or a duration from 1s to 365d, such as 15m";
+        if text == "off" { Ok(Self(None)) } else { duration(text, SECOND..=365 * DAY).map(Some).map(Self).ok_or(rule) }
     }
+}
+
+fn duration(text: &str, allowed: RangeInclusive<Duration>) -> Option<Duration> {
+    humantime::parse_duration(text).ok().filter(|duration| allowed.contains(duration))
 }
 
 /// A session must outlast the retries of any one batch, which this bound ensures.
 pub fn timeout(text: &str) -> Result<Duration, &'static str> {
-    let allowed = Duration::from_millis(100)..=Duration::from_secs(600);
-    let duration = humantime::parse_duration(text).ok().filter(|duration| allowed.contains(duration));
-    duration.ok_or("it must be a duration from 100ms to 10m, such as 15s")
+    duration(text, SECOND / 10..=600 * SECOND).ok_or("it must be a duration from 100ms to 10m, such as 15s")
+}
+
+/// No cloud signs for longer.
+pub fn presign_lifetime(text: &str) -> Result<Duration, &'static str> {
+    duration(text, SECOND..=7 * DAY).ok_or("it must be a duration from 1s to 7d, such as 15m")
+}
+
+pub fn retention(text: &str) -> Result<Duration, &'static str> {
+    duration(text, SECOND..=36_500 * DAY).ok_or("it must be a duration from 1s to 36500d, such as 90d")
+}
+
+pub fn presign_mode(text: &str) -> Result<PresignMode, &'static str> {
+    match text {
+        "store" => Ok(PresignMode::Store),
+        "gateway" => Ok(PresignMode::Gateway),
+        "off" => Ok(PresignMode::Off),
+        _ => Err("it must be store, gateway or off"),
+    }
 }

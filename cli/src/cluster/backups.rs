@@ -9,7 +9,7 @@ use futures::StreamExt;
 use serde::Serialize;
 use tokio_util::io::ReaderStream;
 use tonic::{Response, Status, Streaming};
-use varve_blockstore::{Blockstore, Body};
+use varve_blockstore::{Blockstore, Body, Options};
 use varve_engine::{list_backups, read_backup};
 use varve_proto::{BackupInfo, BackupPiece, BackupRequest, StoredBackup};
 
@@ -41,14 +41,15 @@ impl BackupReport {
     }
 }
 
-pub async fn take(args::Backup { file, store, operator }: &args::Backup) -> anyhow::Result<()> {
+pub async fn take(args::Backup { file, store, encryption, operator }: &args::Backup) -> anyhow::Result<()> {
     let backup = match file {
         Some(path) => to_file(operator, path).await?,
         None if store.blockstore.is_none() && operator.local_data_dir().is_none() => {
             bail!("say where the backup is to go: give --file or --blockstore")
         }
         None => {
-            let (blockstore, cluster) = (store.open(operator, &[])?, Cluster::open(operator).await?);
+            let options = Options { encryption: encryption.s3_encryption.clone(), ..Options::default() };
+            let (blockstore, cluster) = (store.open(operator, options)?, Cluster::open(operator).await?);
             cluster.engine(blockstore).await?.back_up().await?
         }
     };
@@ -94,7 +95,7 @@ struct Listing {
 }
 
 pub async fn list(args: &args::Backups) -> anyhow::Result<()> {
-    let backups = list_backups(&blockstore::open(&args.blockstore, &[])?).await?;
+    let backups = list_backups(&blockstore::open(&args.blockstore, Options::default())?).await?;
     args.output.show(&Listing { backups: backups.into_iter().map(Into::into).collect() }, |listing| {
         let row = |it: &BackupReport| [it.name.clone(), it.time.clone(), it.index.to_string(), it.bytes.to_string()];
         table(["NAME", "TIME", "LOG INDEX", "BYTES"], listing.backups.iter().map(row))
@@ -113,7 +114,7 @@ impl<'a> Source<'a> {
             (None, Some(url)) => url,
             (None, None) => bail!("say where the backup is: give --file or --blockstore"),
         };
-        let blockstore = blockstore::open(url, &[])?;
+        let blockstore = blockstore::open(url, Options::default())?;
         let is_wanted = |backup: &StoredBackup| args.backup.as_ref().is_none_or(|name| *name == backup.name);
         match (list_backups(&blockstore).await?.into_iter().find(is_wanted), &args.backup) {
             (Some(backup), _) => Ok(Self::Stored(blockstore, backup)),

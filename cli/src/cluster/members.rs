@@ -68,7 +68,7 @@ pub async fn snapshot(only: Option<String>, operator: &Operator) -> anyhow::Resu
     let mut members = cluster.leader_status().await?.members;
     members.sort_by(|a, b| a.address.cmp(&b.address));
     if let Some(name) = only {
-        members.retain(|member| member.address == name || name.parse() == Ok(member.id));
+        members.retain(|member| varve_proto::names_member(&name, member.id, &member.address));
         if members.is_empty() {
             bail!("no member has the id or address {name:?}");
         }

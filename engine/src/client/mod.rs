@@ -44,9 +44,17 @@ impl Client {
         Self { transport, commands, queries, timeout, tasks }
     }
 
-    /// Applies a command exactly once, unless the error says that its outcome is unknown.
+    /// For a gateway's own work.
     pub async fn execute<T: FromReply<outcome::Kind>>(&self, kind: command::Kind) -> Result<T> {
-        let command = pb::Command { kind: Some(kind) };
+        self.submit(pb::Command { kind: Some(kind), actor: None }).await
+    }
+
+    pub async fn execute_as<T: FromReply<outcome::Kind>>(&self, actor: &pb::Actor, kind: command::Kind) -> Result<T> {
+        self.submit(pb::Command { kind: Some(kind), actor: Some(actor.clone()) }).await
+    }
+
+    /// Applies a command exactly once, unless the error says that its outcome is unknown.
+    async fn submit<T: FromReply<outcome::Kind>>(&self, command: pb::Command) -> Result<T> {
         let bytes = command.encoded_len();
         match self.commands.submit(command, bytes, bytes, self.timeout).await?.kind {
             Some(outcome::Kind::Refused(refusal)) => Err(refusal.into()),
@@ -108,4 +116,5 @@ macro_rules! replies {
 replies!(outcome: Installation(Installation), Repository(Repository), Branch(Branch), Job(Job));
 replies!(answer: Installation(Installation), Credential(FoundCredential), Repository(Repository),
     Repositories(Repositories), Resolved(Resolved), Refs(Refs), Staged(Staged), Commits(Commits),
-    Upload(UploadParts), Uploads(Uploads), Jobs(Jobs));
+    Upload(UploadParts), Uploads(Uploads), Jobs(Jobs), RepositoryMetadata(RepositoryMetadata), Reflog(Reflog),
+    PullRequests(PullRequests), Activity(Activity));

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use futures::future::join_all;
 use varve_engine::{Error, Merge, Place, Precondition};
 
-use crate::lake::{Gateway, Lake, eventually, parse};
+use crate::lake::{Gateway, Lake, actor, eventually, parse};
 
 /// Commits and compacts until `done`.
 async fn churn(gateway: &Gateway, done: &AtomicBool) {
@@ -82,13 +82,17 @@ async fn merges_queue_and_writes_share_batches() {
         gateway.branch(&branch, "main").await;
         gateway.put(&format!("{branch}/{number}"), 1).await;
         gateway.commit(&branch).await.unwrap();
-        gateway.engine.merge(&gateway.repository, &parse(&branch), &parse("main"), Merge::default()).await.unwrap();
+        gateway
+            .engine
+            .merge(&actor(), &gateway.repository, &parse(&branch), &parse("main"), Merge::default())
+            .await
+            .unwrap();
     });
     join_all(merges).await;
     assert_eq!((gateways[0].files("main@").await.len(), gateways[0].log("main").await.len()), (60, 121));
 
     let Gateway { engine, repository, link } = &gateways[0];
-    let target = engine.target(repository, &Place::Key("main/0".into())).await.unwrap();
+    let target = engine.target(&actor(), repository, &Place::Key("main/0".into())).await.unwrap();
     let before = link.writes.load(SeqCst);
     assert!(join_all((0..1000).map(|_| engine.delete(&target, &Precondition::None))).await.iter().all(Result::is_ok));
     assert!(link.writes.load(SeqCst) - before < 500);

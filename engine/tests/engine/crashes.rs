@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use varve_engine::{Content, Error, Place};
 use varve_proto::command::Kind;
 
-use crate::lake::{Gateway, Lake, eventually, everything};
+use crate::lake::{Gateway, Lake, actor, eventually, everything};
 
 /// Runs `operation` on a gateway until that would send the command.
 async fn die_before(lake: &Lake, command: fn(&Kind) -> bool, operation: impl AsyncFnOnce(&Gateway)) {
@@ -42,13 +42,11 @@ async fn during_the_deletion_of_a_repository() {
     survivor.put("main/committed", 1).await;
     survivor.commit("main").await.unwrap();
     survivor.put("main/staged", 1).await;
-    let target = engine.target(repository, &Place::Key("main/large".into())).await.unwrap();
-    let id = engine.open_upload(&target, Default::default(), "").await.unwrap();
-    let upload = engine.upload(repository, "main/large", &id).await.unwrap();
-    let content = Content { body: stream::iter([Ok("part".into())]).boxed(), length: Some(4), md5: None };
-    engine.record_part(&upload, engine.store_part(&upload, 1, content).await.unwrap()).await.unwrap();
+    let target = engine.target(&actor(), repository, &Place::Key("main/large".into())).await.unwrap();
+    let upload = engine.open_upload(&target, Default::default()).await.unwrap();
+    engine.put_part(&upload, 1, Content::new(stream::iter([Ok("part".into())]).boxed(), Some(4))).await.unwrap();
 
-    let delete = async |doomed: &Gateway| drop(doomed.engine.delete_repository(repository).await);
+    let delete = async |doomed: &Gateway| drop(doomed.engine.delete_repository(&actor(), repository).await);
     die_before(&lake, |kind| matches!(kind, Kind::AbortUpload(_)), delete).await;
     assert_absent_and_then_free(survivor).await;
     assert_eq!(std::fs::read_dir(lake.directory.path().join("store/lake/_varve/uploads")).unwrap().count(), 0);

@@ -6,7 +6,7 @@ use varve_proto::command::Kind;
 use varve_proto::metadata_server::Metadata;
 use varve_proto::{self as pb, answer, query};
 
-use crate::lake::{Gateway, Lake, parse};
+use crate::lake::{Gateway, Lake, actor, parse};
 
 async fn faults(gateway: &Gateway) -> Vec<String> {
     let report = gateway.engine.fsck(None, ObjectCheck::Content).await.unwrap();
@@ -14,14 +14,14 @@ async fn faults(gateway: &Gateway) -> Vec<String> {
 }
 
 async fn forge(gateway: &Gateway, command: impl FnOnce(u64, pb::Branch) -> Kind) {
-    let candidates = vec![pb::resolve::Candidate { name: "main".into(), path_offset: 0 }];
+    let candidates = vec![pb::resolve::Candidate { name: "main".into(), ..Default::default() }];
     let resolve = pb::Resolve { repository: "lake".into(), candidates, ..Default::default() };
     let queries = vec![pb::Query { kind: Some(query::Kind::Resolve(resolve)) }];
     let found = gateway.link.read(Request::new(pb::Queries { queries })).await.unwrap().into_inner().answers.remove(0);
     let Some(answer::Kind::Resolved(found)) = found.kind else { panic!() };
     let Some(pb::resolved::Target::Branch(branch)) = found.target else { panic!() };
     let session = gateway.link.write(Request::new(pb::Batch::default())).await.unwrap().into_inner().session;
-    let commands = vec![pb::Command { kind: Some(command(found.repository.unwrap().id, branch)) }];
+    let commands = vec![pb::Command { kind: Some(command(found.repository.unwrap().id, branch)), actor: None }];
     gateway.link.write(Request::new(pb::Batch { session, sequence: 1, commands })).await.unwrap();
 }
 
@@ -71,13 +71,13 @@ async fn work_that_goes_on_meanwhile_is_no_fault() {
     gateway.create().await.unwrap();
     let work = async {
         for round in 0..60 {
-            let new = NewRepository { name: parse("brief"), namespace_url: None, default_branch: parse("main") };
-            engine.create_repository(new).await.unwrap();
+            let new = NewRepository::named(parse("brief"));
+            engine.create_repository(&actor(), new).await.unwrap();
             gateway.branch("brief", "main").await;
             gateway.put(&format!("main/{round}"), round).await;
             gateway.commit("main").await.unwrap();
-            engine.delete_branch(repository, &parse("brief")).await.unwrap();
-            engine.delete_repository(&parse("brief")).await.unwrap();
+            engine.delete_branch(&actor(), repository, &parse("brief")).await.unwrap();
+            engine.delete_repository(&actor(), &parse("brief")).await.unwrap();
         }
     };
     let check = async {

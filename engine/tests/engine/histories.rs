@@ -12,7 +12,7 @@ use varve_engine::{
 };
 use varve_model::{Commit, CommitId, KeyRange};
 
-use crate::lake::{Gateway, Lake, pages, parse};
+use crate::lake::{Gateway, Lake, actor, pages, parse};
 use crate::model::{self, Change, Files, Model};
 
 /// Their order as names is not their order as S3 folders.
@@ -97,7 +97,7 @@ impl History<'_> {
             89..94 => {
                 let paths =
                     if self.random.random() { KeyRange::prefix(&self.prefix()) } else { KeyRange::only(&self.path()) };
-                engine.reset(repository, name, paths.clone()).await.unwrap();
+                engine.reset(&actor(), repository, name, paths.clone()).await.unwrap();
                 let branch = self.model.branches.get_mut(&branch).unwrap();
                 branch.files.retain(|path, _| !paths.contains(path));
                 branch.files.extend(
@@ -106,18 +106,18 @@ impl History<'_> {
             }
             94..96 => {
                 let to = self.commit();
-                match engine.hard_reset(repository, name, &to.into()).await {
+                match engine.hard_reset(&actor(), repository, name, &to.into()).await {
                     Err(Error::DirtyBranch(_)) if self.model.is_dirty(&branch) => {}
                     Ok(()) if !self.model.is_dirty(&branch) => self.model.point(&branch, to),
                     other => panic!("{other:?}"),
                 }
             }
             _ if branch == "main" => {
-                assert!(matches!(engine.delete_branch(repository, name).await, Err(Error::DefaultBranch(_))))
+                assert!(matches!(engine.delete_branch(&actor(), repository, name).await, Err(Error::DefaultBranch(_))))
             }
             _ => {
                 let from = self.commit();
-                engine.delete_branch(repository, name).await.unwrap();
+                engine.delete_branch(&actor(), repository, name).await.unwrap();
                 gateway.branch(&branch, &from.to_string()[..20]).await;
                 self.model.point(&branch, from);
             }
@@ -130,7 +130,7 @@ impl History<'_> {
         let (path, size, kind) = (self.path(), self.random.random_range(1..4), self.random.random_range(0..10));
         let (key, source, source_path) = (format!("{branch}/{path}"), self.branch(), self.path());
         let current = self.model.branches[branch].files.get(&path).copied();
-        let target = engine.target(repository, &Place::Key(key.clone())).await.unwrap();
+        let target = engine.target(&actor(), repository, &Place::Key(key.clone())).await.unwrap();
         let now = match kind {
             0..2 => engine.delete(&target, &Precondition::None).await.map(|()| None).unwrap(),
             2 => match engine.stat(repository, &Place::Key(format!("{source}/{source_path}"))).await {
@@ -197,7 +197,7 @@ impl History<'_> {
         self.settle(
             "merge",
             branch,
-            gateway.engine.merge(&gateway.repository, &source.into(), &parse(branch), merge).await,
+            gateway.engine.merge(&actor(), &gateway.repository, &source.into(), &parse(branch), merge).await,
             expected,
         );
     }
@@ -221,14 +221,14 @@ impl History<'_> {
             self.settle(
                 "revert",
                 branch,
-                engine.revert(repository, &parse(branch), &id.into(), replay).await,
+                engine.revert(&actor(), repository, &parse(branch), &id.into(), replay).await,
                 expected,
             );
         } else {
             self.settle(
                 "cherry-pick",
                 branch,
-                engine.cherry_pick(repository, &parse(branch), &id.into(), replay).await,
+                engine.cherry_pick(&actor(), repository, &parse(branch), &id.into(), replay).await,
                 expected,
             );
         }

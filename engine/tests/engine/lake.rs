@@ -9,8 +9,8 @@ use futures::{StreamExt, stream};
 use tempfile::TempDir;
 use varve_blockstore::Blockstore;
 use varve_engine::{
-    Content, Engine, Listed, NewCommit, NewRepository, Nodes, Options, Page, PageQuery, Place, Precondition, Result,
-    Shape,
+    Actor, Content, Engine, Listed, NewCommit, NewRepository, Nodes, Options, Page, PageQuery, Place, Precondition,
+    Result, Shape,
 };
 use varve_model::{Attributes, Commit, RepositoryName};
 use varve_node::{DataDir, Node};
@@ -19,6 +19,10 @@ use crate::link::Link;
 
 pub fn parse<T: FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
     text.parse().unwrap()
+}
+
+pub fn actor() -> Actor {
+    Actor { user: "tester".into(), force: false }
 }
 
 pub struct Lake {
@@ -93,15 +97,14 @@ impl Gateway {
     /// In the namespace of the same name.
     pub async fn create(&self) -> Result<()> {
         let namespace_url = Some(format!("local://{}", self.repository));
-        let new = NewRepository { name: self.repository.clone(), namespace_url, default_branch: parse("main") };
-        self.engine.create_repository(new).await.map(drop)
+        let new = NewRepository { namespace_url, ..NewRepository::named(self.repository.clone()) };
+        self.engine.create_repository(&actor(), new).await.map(drop)
     }
 
     /// An object's size tells its contents apart.
     pub async fn put_if(&self, key: &str, size: u64, precondition: Precondition) -> Result<()> {
-        let target = self.engine.target(&self.repository, &Place::Key(key.into())).await?;
-        let content =
-            Content { body: stream::iter([Ok(vec![0; size as usize].into())]).boxed(), length: None, md5: None };
+        let target = self.engine.target(&actor(), &self.repository, &Place::Key(key.into())).await?;
+        let content = Content::new(stream::iter([Ok(vec![0; size as usize].into())]).boxed(), None);
         self.engine.put(&target, content, Attributes::default(), &precondition).await.map(drop)
     }
 
@@ -112,11 +115,13 @@ impl Gateway {
     pub async fn commit(&self, branch: &str) -> Result<Arc<Commit>> {
         // Two commits that are alike in all else, to the millisecond, would be one.
         let message = format!("{:x}", rand::random::<u64>());
-        self.engine.commit(&self.repository, &parse(branch), NewCommit { message, ..NewCommit::default() }).await
+        self.engine
+            .commit(&actor(), &self.repository, &parse(branch), NewCommit { message, ..NewCommit::default() })
+            .await
     }
 
     pub async fn branch(&self, name: &str, from: &str) {
-        self.engine.create_branch(&self.repository, &parse(name), &parse(from), false).await.unwrap();
+        self.engine.create_branch(&actor(), &self.repository, &parse(name), &parse(from), false).await.unwrap();
     }
 
     pub async fn files(&self, reference: &str) -> BTreeMap<String, u64> {

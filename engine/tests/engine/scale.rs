@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use varve_engine::{DiffKind, Merge, Options, PageQuery, Place, Precondition, Shape};
 use varve_model::ObjectPath;
 
-use crate::lake::{Gateway, Lake, eventually, everything, parse};
+use crate::lake::{Gateway, Lake, actor, eventually, everything, parse};
 
 const OBJECTS: usize = 12_000;
 const SHAPE: Shape = Shape { range_entries: 16, metarange_children: 16 };
@@ -24,7 +24,7 @@ async fn large_repository(lake: &Lake) -> Gateway {
     gateway.put(&format!("main/{}", path(0)), 1).await;
     let source = &engine.stat(repository, &Place::Key(format!("main/{}", path(0)))).await.unwrap();
     let copy = |number| async move {
-        let target = engine.target(repository, &Place::Key(format!("main/{}", path(number)))).await.unwrap();
+        let target = engine.target(&actor(), repository, &Place::Key(format!("main/{}", path(number)))).await.unwrap();
         engine.copy(source, &target, Default::default(), &Precondition::None).await.unwrap();
     };
     stream::iter(1..OBJECTS).for_each_concurrent(500, copy).await;
@@ -61,9 +61,10 @@ async fn a_one_entry_commit_diff_or_merge_touches_files_in_proportion_to_the_dep
         assert_eq!(page.items.iter().map(|found| found.key()).collect::<Vec<_>>(), [path(9000)]);
     })
     .await;
-    let merge =
-        cost(&lake, async |cold| drop(cold.engine.merge(&cold.repository, dev, main, Merge::default()).await.unwrap()))
-            .await;
+    let merge = cost(&lake, async |cold| {
+        drop(cold.engine.merge(&actor(), &cold.repository, dev, main, Merge::default()).await.unwrap())
+    })
+    .await;
     println!("of {files} files, read and written: commit {commit:?}, diff {diff:?}, merge {merge:?}");
     assert!(commit.0 <= DEPTH && (1..=DEPTH).contains(&commit.1), "{commit:?}");
     assert!(diff.0 <= 2 * DEPTH && diff.1 == 0, "{diff:?}");
@@ -83,7 +84,7 @@ async fn many_deletes_are_compacted_unasked_and_stay_uncommitted() {
     let lake = Lake::start().await;
     let gateway @ Gateway { engine, repository, link } = &large_repository(&lake).await;
     let doomed: Vec<ObjectPath> = (0..OBJECTS - 1).map(|number| parse(&path(number))).collect();
-    engine.delete_paths(repository, &parse("main"), &doomed).await.unwrap();
+    engine.delete_paths(&actor(), repository, &parse("main"), &doomed).await.unwrap();
     eventually("a listing needed only one call", async || {
         let before = link.resolves.load(SeqCst);
         assert_eq!(gateway.files("main").await.into_keys().collect::<Vec<_>>(), [path(OBJECTS - 1)]);
@@ -91,7 +92,7 @@ async fn many_deletes_are_compacted_unasked_and_stay_uncommitted() {
     })
     .await;
     assert_eq!(gateway.log("main").await.len(), 2);
-    engine.reset(repository, &parse("main"), varve_model::KeyRange::prefix("day=03/")).await.unwrap();
+    engine.reset(&actor(), repository, &parse("main"), varve_model::KeyRange::prefix("day=03/")).await.unwrap();
     assert_eq!((gateway.files("main").await.len(), gateway.files("main@").await.len()), (1001, OBJECTS));
 }
 
@@ -107,7 +108,7 @@ async fn a_read_by_commit_id_needs_no_call_of_its_own() {
         gateway.files(&id).await.len() == 1 && gateway.link.resolves.load(SeqCst) == before
     })
     .await;
-    lake.gateway().await.engine.delete_repository(&gateway.repository).await.unwrap();
+    lake.gateway().await.engine.delete_repository(&actor(), &gateway.repository).await.unwrap();
     let place = Place::Key(format!("{id}/a"));
     eventually("the deletion was seen", async || gateway.engine.stat(&gateway.repository, &place).await.is_err()).await;
 }

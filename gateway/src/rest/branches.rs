@@ -2,66 +2,105 @@ use axum::Json;
 use axum::response::Html;
 use http::StatusCode;
 use serde::Deserialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 use varve_model::{KeyRange, ObjectPath};
 
-use super::Result;
 use super::call::{Call, Payload};
-use super::views::{List, RefView};
+use super::views::{List, Ref};
+use super::{Result, Routes};
 
-pub async fn list(call: Call) -> Result<Json<List<RefView>>> {
-    Ok(RefView::list(call.engine.branches(&call.repository()?, &call.page()?, call.flag("show_hidden", false)?).await?))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list, create)).routes(routes!(get, delete, reset)).routes(routes!(hard_reset))
 }
 
-#[derive(Deserialize)]
-pub struct Creation {
+/// List branches
+#[utoipa::path(get, path = "/repositories/{repository}/branches",
+    operation_id = "listBranches", tag = "branches",
+    params(("prefix", Query), ("after", Query), ("amount", Query), ("show_hidden", Query)),
+    responses((status = 200, body = List<Ref>)))]
+async fn list(call: Call) -> Result<Json<List<Ref>>> {
+    Ok(Ref::list(call.engine.branches(&call.repository()?, &call.page()?, call.flag("show_hidden", false)?).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+struct BranchCreation {
     name: String,
     source: String,
+    /// Left out of listings, unless they ask for it.
     hidden: Option<bool>,
+    force: Option<bool>,
 }
 
-/// The answer is the bare commit id, under the content type that lakeFS's specification gives it.
-pub async fn create(call: Call, Payload(body): Payload<Creation>) -> Result<(StatusCode, Html<String>)> {
-    let (name, source) = (body.name.parse()?, body.source.parse()?);
-    let commit = call.engine.create_branch(&call.repository()?, &name, &source, body.hidden == Some(true)).await?;
+// The content type is the one that lakeFS's specification gives the bare id.
+/// Create a branch, and get its commit's id
+#[utoipa::path(post, path = "/repositories/{repository}/branches",
+    operation_id = "createBranch", tag = "branches", request_body = BranchCreation,
+    responses((status = 201, body = String, content_type = "text/html")))]
+async fn create(call: Call, Payload(body): Payload<BranchCreation>) -> Result<(StatusCode, Html<String>)> {
+    let (actor, name, source) = (call.actor(body.force), body.name.parse()?, body.source.parse()?);
+    let commit =
+        call.engine.create_branch(&actor, &call.repository()?, &name, &source, body.hidden == Some(true)).await?;
     Ok((StatusCode::CREATED, Html(commit.to_string())))
 }
 
-pub async fn get(call: Call) -> Result<Json<RefView>> {
+/// Get a branch
+#[utoipa::path(get, path = "/repositories/{repository}/branches/{branch}",
+    operation_id = "getBranch", tag = "branches",
+    responses((status = 200, body = Ref)))]
+async fn get(call: Call) -> Result<Json<Ref>> {
     let name = call.branch()?;
-    Ok(Json(RefView::new(&name, call.engine.branch(&call.repository()?, &name).await?)))
+    Ok(Json(Ref::new(&name, call.engine.branch(&call.repository()?, &name).await?)))
 }
 
-pub async fn delete(call: Call) -> Result<StatusCode> {
-    call.engine.delete_branch(&call.repository()?, &call.branch()?).await?;
+/// Delete a branch, and its uncommitted changes
+#[utoipa::path(delete, path = "/repositories/{repository}/branches/{branch}",
+    operation_id = "deleteBranch", tag = "branches",
+    params(("force", Query)),
+    responses((status = 204)))]
+async fn delete(call: Call) -> Result<StatusCode> {
+    call.engine.delete_branch(&call.forcing_actor()?, &call.repository()?, &call.branch()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-#[derive(Deserialize)]
-pub struct Reset {
-    r#type: Scope,
+#[derive(Deserialize, ToSchema)]
+struct ResetCreation {
+    r#type: ResetType,
     path: Option<String>,
+    force: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-enum Scope {
+enum ResetType {
     Object,
     CommonPrefix,
     Reset,
 }
 
-pub async fn reset(call: Call, Payload(body): Payload<Reset>) -> Result<StatusCode> {
+/// Discard uncommitted changes
+#[utoipa::path(put, path = "/repositories/{repository}/branches/{branch}",
+    operation_id = "resetBranch", tag = "branches", request_body = ResetCreation,
+    responses((status = 204)))]
+async fn reset(call: Call, Payload(body): Payload<ResetCreation>) -> Result<StatusCode> {
     let path = body.path.unwrap_or_default();
     let paths = match body.r#type {
-        Scope::Object => KeyRange::only(path.parse::<ObjectPath>()?.as_str()),
-        Scope::CommonPrefix if !path.is_empty() => KeyRange::prefix(path.parse::<ObjectPath>()?.as_str()),
-        Scope::CommonPrefix | Scope::Reset => KeyRange::all(),
+        ResetType::Object => KeyRange::only(path.parse::<ObjectPath>()?.as_str()),
+        ResetType::CommonPrefix if !path.is_empty() => KeyRange::prefix(path.parse::<ObjectPath>()?.as_str()),
+        ResetType::CommonPrefix | ResetType::Reset => KeyRange::all(),
     };
-    call.engine.reset(&call.repository()?, &call.branch()?, paths).await?;
+    call.engine.reset(&call.actor(body.force), &call.repository()?, &call.branch()?, paths).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub async fn hard_reset(call: Call) -> Result<StatusCode> {
-    call.engine.hard_reset(&call.repository()?, &call.branch()?, &call.required("ref")?).await?;
+/// Point a clean branch at any commit
+#[utoipa::path(put, path = "/repositories/{repository}/branches/{branch}/hard_reset",
+    operation_id = "hardResetBranch", tag = "branches",
+    params(("ref", Query), ("force", Query)),
+    responses((status = 204)))]
+async fn hard_reset(call: Call) -> Result<StatusCode> {
+    call.engine
+        .hard_reset(&call.forcing_actor()?, &call.repository()?, &call.branch()?, &call.required("ref")?)
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }

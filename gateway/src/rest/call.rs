@@ -3,15 +3,18 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
+use axum::extract::{FromRequest, FromRequestParts, MatchedPath, RawPathParams, Request};
 use http::request::Parts;
+use http::{HeaderMap, Method};
 use serde::de::DeserializeOwned;
 use varve_auth::User;
-use varve_engine::{Engine, Error, PageQuery};
+use varve_engine::{Actor, Engine, Error, PageQuery, Presigned};
 use varve_model::{BranchName, Invalid, RefExpr, RepositoryName};
 
-use super::{Failure, Result};
+use super::{Failure, Result, openapi};
 use crate::query::Query;
+use crate::router::Shared;
+use crate::signed;
 
 pub const PAGE_ITEMS: usize = 1000;
 const DEFAULT_PAGE_ITEMS: usize = 100;
@@ -21,18 +24,26 @@ const JSON_BYTES: usize = 8 << 20;
 pub struct Call {
     pub engine: Arc<Engine>,
     pub user: User,
-    pub query: Query,
+    pub method: Method,
+    pub headers: HeaderMap,
+    shared: Arc<Shared>,
+    route: Option<MatchedPath>,
+    query: Query,
     segments: RawPathParams,
 }
 
-impl FromRequestParts<Arc<Engine>> for Call {
+impl FromRequestParts<Arc<Shared>> for Call {
     type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, engine: &Arc<Engine>) -> Result<Self> {
-        let segments = RawPathParams::from_request_parts(parts, engine).await;
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
+        let segments = RawPathParams::from_request_parts(parts, shared).await;
         Ok(Self {
-            engine: engine.clone(),
+            engine: shared.engine.clone(),
             user: parts.extensions.remove().ok_or_else(|| Error::Internal("a request was not authenticated".into()))?,
+            method: parts.method.clone(),
+            headers: std::mem::take(&mut parts.headers),
+            shared: shared.clone(),
+            route: parts.extensions.remove(),
             query: Query::of(&parts.uri)?,
             segments: segments.map_err(|rejection| Failure::bad_request(rejection.body_text()))?,
         })
@@ -40,9 +51,28 @@ impl FromRequestParts<Arc<Engine>> for Call {
 }
 
 impl Call {
+    /// The caller. `force` lets it change a read-only repository.
+    pub fn actor(&self, force: Option<bool>) -> Actor {
+        self.user.actor(force == Some(true))
+    }
+
+    /// For an operation that takes `force` in its query.
+    pub fn forcing_actor(&self) -> Result<Actor> {
+        Ok(self.actor(Some(self.flag("force", false)?)))
+    }
+
+    /// A signed URL, and when it expires, in seconds.
+    pub fn url(&self, signed: Presigned) -> Result<(String, u64)> {
+        Ok((signed::url(signed.location, &self.shared.settings, &self.headers)?, signed.expires_ms / 1000))
+    }
+
     /// A parameter in the URL's path.
+    pub fn segment_text(&self, name: &str) -> &str {
+        self.segments.iter().find(|(found, _)| *found == name).map_or("", |(_, value)| value)
+    }
+
     pub fn segment<T: FromStr<Err = Invalid>>(&self, name: &str) -> Result<T> {
-        Ok(self.segments.iter().find(|(found, _)| *found == name).map_or("", |(_, value)| value).parse()?)
+        Ok(self.segment_text(name).parse()?)
     }
 
     pub fn repository(&self) -> Result<RepositoryName> {
@@ -57,9 +87,19 @@ impl Call {
         self.segment("ref")
     }
 
-    /// A parameter in the query. Clients send an empty one for one that is not set.
+    /// Each value of a parameter in the query. Clients send an empty one for one that is not set.
+    pub fn texts(&self, name: &str) -> impl Iterator<Item = &str> {
+        let route = self.route.as_ref().map_or("", MatchedPath::as_str);
+        debug_assert!(openapi::declares(route, &self.method, name), "{route} reads {name}, and does not declare it");
+        self.query.all(name).filter(|value| !value.is_empty())
+    }
+
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.query.get(name).filter(|value| !value.is_empty())
+        self.texts(name).next()
+    }
+
+    pub fn required_text(&self, name: &str) -> Result<&str> {
+        self.text(name).ok_or_else(|| Failure::bad_request(format!("the parameter {name:?} is required")))
     }
 
     pub fn optional<T: FromStr<Err = Invalid>>(&self, name: &str) -> Result<Option<T>> {
@@ -67,7 +107,7 @@ impl Call {
     }
 
     pub fn required<T: FromStr<Err = Invalid>>(&self, name: &str) -> Result<T> {
-        self.optional(name)?.ok_or_else(|| Failure::bad_request(format!("the parameter {name:?} is required")))
+        Ok(self.required_text(name)?.parse()?)
     }
 
     /// Python writes `True` and `False`.
@@ -80,9 +120,13 @@ impl Call {
         }
     }
 
+    pub fn number(&self, name: &str) -> Result<Option<i64>> {
+        let parse = |text: &str| text.parse().map_err(|_| Invalid::value(name, text, "it must be a number"));
+        Ok(self.text(name).map(parse).transpose()?)
+    }
+
     pub fn amount(&self) -> Result<usize> {
-        let parse = |text: &str| text.parse::<i64>().map_err(|_| Invalid::value("amount", text, "it must be a number"));
-        let amount = self.text("amount").map(parse).transpose()?.filter(|&amount| amount > 0);
+        let amount = self.number("amount")?.filter(|&amount| amount > 0);
         Ok(amount.map_or(DEFAULT_PAGE_ITEMS, |amount| PAGE_ITEMS.min(amount as usize)))
     }
 
@@ -96,6 +140,11 @@ impl Call {
     pub fn delimited_page(&self) -> Result<PageQuery> {
         Ok(PageQuery { delimiter: self.text("delimiter").unwrap_or_default().to_owned(), ..self.page()? })
     }
+}
+
+/// Clients send an empty string for a field that is not set.
+pub fn given(field: Option<String>) -> Option<String> {
+    field.filter(|text| !text.is_empty())
 }
 
 /// A JSON body, whatever its content type. No body at all is an object with no fields.

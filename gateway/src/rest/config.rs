@@ -1,42 +1,120 @@
 //! What clients ask about the server before they do anything else.
 
 use axum::Json;
-use serde_json::{Value, json};
+use http::StatusCode;
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 
+use super::Routes;
 use super::call::Call;
 
 /// Clients choose their behaviour by this, so it is the version of the API and not Varve's own.
 const LAKEFS_VERSION: &str = "1.84.0";
 
-pub async fn all(call: Call) -> Json<Value> {
-    let (version, storage) = (version().await.0, storage(call).await.0);
-    Json(json!({ "version_config": version, "storage_config": storage, "storage_config_list": [] }))
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(all))
+        .routes(routes!(version))
+        .routes(routes!(storage))
+        .routes(routes!(user))
+        .routes(routes!(statistics))
 }
 
-pub async fn version() -> Json<Value> {
-    Json(json!({
-        "version": LAKEFS_VERSION,
-        "version_context": "Varve",
-        "varve_version": env!("CARGO_PKG_VERSION"),
-        "upgrade_recommended": false,
-    }))
+#[derive(Serialize, ToSchema)]
+struct Config {
+    version_config: VersionConfig,
+    storage_config: StorageConfig,
+    /// Empty: there is one blockstore, with no id.
+    storage_config_list: Vec<StorageConfig>,
 }
 
-pub async fn storage(call: Call) -> Json<Value> {
-    let (scheme, prefix) = (call.engine.blockstore().scheme(), call.engine.blockstore().url_prefix());
-    Json(json!({
-        "blockstore_type": scheme,
-        "blockstore_namespace_example": format!("{prefix}example"),
-        "blockstore_namespace_ValidityRegex": format!("^{scheme}://"),
-        "default_namespace_prefix": prefix,
-        "pre_sign_support": false,
-        "pre_sign_support_ui": false,
-        "pre_sign_multipart_upload": false,
-        "import_support": false,
-        "import_validity_regex": format!("^{scheme}://"),
-    }))
+/// Get the version and the storage settings
+#[utoipa::path(get, path = "/config",
+    operation_id = "getConfig", tag = "config",
+    responses((status = 200, body = Config)))]
+async fn all(call: Call) -> Json<Config> {
+    Json(Config {
+        version_config: version().await.0,
+        storage_config: storage(call).await.0,
+        storage_config_list: Vec::new(),
+    })
 }
 
-pub async fn user(call: Call) -> Json<Value> {
-    Json(json!({ "user": { "id": call.user.name, "creation_date": call.user.created_ms / 1000 } }))
+#[derive(Serialize, ToSchema)]
+struct VersionConfig {
+    /// The version of lakeFS whose API this is.
+    version: &'static str,
+    version_context: &'static str,
+    varve_version: &'static str,
+    upgrade_recommended: bool,
+}
+
+/// Get the version
+#[utoipa::path(get, path = "/config/version",
+    operation_id = "getLakeFSVersion", tag = "config",
+    responses((status = 200, body = VersionConfig)))]
+async fn version() -> Json<VersionConfig> {
+    let varve_version = env!("CARGO_PKG_VERSION");
+    Json(VersionConfig { version: LAKEFS_VERSION, version_context: "Varve", varve_version, upgrade_recommended: false })
+}
+
+#[derive(Serialize, ToSchema)]
+struct StorageConfig {
+    blockstore_type: &'static str,
+    blockstore_namespace_example: String,
+    #[serde(rename = "blockstore_namespace_ValidityRegex")]
+    namespace_validity_regex: String,
+    default_namespace_prefix: String,
+    pre_sign_support: bool,
+    pre_sign_support_ui: bool,
+    pre_sign_multipart_upload: bool,
+    import_support: bool,
+    import_validity_regex: String,
+}
+
+/// Get the storage settings
+#[utoipa::path(get, path = "/config/storage",
+    operation_id = "getStorageConfig", tag = "config",
+    responses((status = 200, body = StorageConfig)))]
+async fn storage(call: Call) -> Json<StorageConfig> {
+    let (blockstore, presigns) = (call.engine.blockstore(), call.engine.presigns());
+    Json(StorageConfig {
+        blockstore_type: blockstore.kind(),
+        blockstore_namespace_example: format!("{}example", blockstore.url_prefix()),
+        namespace_validity_regex: blockstore.url_pattern(),
+        default_namespace_prefix: blockstore.url_prefix(),
+        pre_sign_support: presigns,
+        pre_sign_support_ui: false,
+        pre_sign_multipart_upload: presigns,
+        import_support: true,
+        import_validity_regex: blockstore.url_pattern(),
+    })
+}
+
+#[derive(Serialize, ToSchema)]
+struct CurrentUser {
+    user: User,
+}
+
+#[derive(Serialize, ToSchema)]
+struct User {
+    id: String,
+    creation_date: u64,
+}
+
+/// Get the caller
+#[utoipa::path(get, path = "/user",
+    operation_id = "getCurrentUser", tag = "config",
+    responses((status = 200, body = CurrentUser)))]
+async fn user(call: Call) -> Json<CurrentUser> {
+    Json(CurrentUser { user: User { id: call.user.name, creation_date: call.user.created_ms / 1000 } })
+}
+
+/// Accept a client's statistics, and keep none
+#[utoipa::path(post, path = "/statistics",
+    operation_id = "postStatsEvents", tag = "config", request_body = Object,
+    responses((status = 204)))]
+async fn statistics() -> StatusCode {
+    StatusCode::NO_CONTENT
 }

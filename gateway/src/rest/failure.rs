@@ -1,7 +1,8 @@
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, StatusCode};
-use serde_json::{Value, json};
+use serde::Serialize;
+use utoipa::ToSchema;
 use varve_engine::Error;
 use varve_model::Invalid;
 
@@ -11,23 +12,38 @@ use crate::router::log_fault;
 /// An error response.
 pub struct Failure {
     status: StatusCode,
-    body: Value,
+    body: Box<ErrorBody>,
     headers: Option<Box<HeaderMap>>,
+}
+
+#[derive(Serialize, ToSchema, Default)]
+#[schema(as = Error)]
+pub struct ErrorBody {
+    pub message: String,
+    /// The cause, where clients need the message to be exactly lakeFS's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// Some of the paths that both sides of a merge changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conflicts: Option<Vec<String>>,
+    /// Empty. Clients decode a merge's 409 as a result, which must have one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
 }
 
 impl Failure {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, body: json!({ "message": message.into() }), headers: None }
+        Self { status, body: Box::new(ErrorBody { message: message.into(), ..ErrorBody::default() }), headers: None }
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
-}
 
-/// Refuses an option that Varve lacks, which must not be quietly ignored.
-pub fn refuse_if(asked: bool, option: &str) -> Result<(), Failure> {
-    if asked { Err(Failure::bad_request(format!("Varve does not support {option}"))) } else { Ok(()) }
+    pub fn because(mut self, detail: impl Into<String>) -> Self {
+        self.body.detail = Some(detail.into());
+        self
+    }
 }
 
 impl IntoResponse for Failure {
@@ -64,22 +80,23 @@ impl From<Error> for Failure {
                 StatusCode::BAD_REQUEST
             }
             E::BadPart(_) | E::PartOrder | E::PartTooSmall(_) | E::TooLarge(_) => StatusCode::BAD_REQUEST,
-            E::DefaultBranch(_) | E::NotABranch(_) => StatusCode::FORBIDDEN,
+            E::DefaultBranch(_) | E::NotABranch(_) | E::ReadOnly | E::BadGrant(_) => StatusCode::FORBIDDEN,
+            E::WriteToProtected | E::CommitToProtected => StatusCode::FORBIDDEN,
             E::RepositoryNotFound | E::BranchNotFound(_) | E::TagNotFound(_) | E::CommitNotFound(_) => {
                 StatusCode::NOT_FOUND
             }
-            E::RefNotFound(_) | E::ObjectNotFound(_) | E::UploadNotFound => StatusCode::NOT_FOUND,
+            E::RefNotFound(_) | E::ObjectNotFound(_) | E::UploadNotFound | E::NotFound(_) => StatusCode::NOT_FOUND,
             E::Exists { .. } | E::NameClash(_) | E::Conflict { .. } | E::RevertNeedsParent => StatusCode::CONFLICT,
+            E::RepositoryExists | E::RepositoryNotEmpty | E::WouldOverwrite(_) => StatusCode::CONFLICT,
+            E::Contended | E::ActivityDone => StatusCode::CONFLICT,
             E::DataGone(_) => StatusCode::GONE,
-            E::PreconditionFailed { .. } => StatusCode::PRECONDITION_FAILED,
+            E::PreconditionFailed { .. } | E::RulesChanged => StatusCode::PRECONDITION_FAILED,
             E::Stale | E::JobTaken | E::Overloaded | E::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             E::Misconfigured(_) | E::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let mut failure = Self::new(status, error.to_string());
         if let E::Conflict { paths, .. } = error {
-            // Clients decode a merge's 409 as a result, which must have a reference.
-            failure.body["reference"] = "".into();
-            failure.body["conflicts"] = paths.into();
+            (failure.body.reference, failure.body.conflicts) = (Some(String::new()), Some(paths));
         }
         failure
     }

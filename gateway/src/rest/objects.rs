@@ -1,71 +1,80 @@
-use axum::Json;
-use axum::response::Response;
-use http::{HeaderMap, Method, StatusCode};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use varve_engine::{Listed, Object, Place, Precondition, Target};
-use varve_model::{Attributes, Metadata, ObjectPath, RefExpr};
+//! Changing what a branch holds, without sending any bytes.
 
-use super::call::{Call, Payload};
-use super::failure::refuse_if;
-use super::views::{self, List, ObjectStats};
-use super::{Failure, Result};
-use crate::download;
+use axum::Json;
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+use varve_engine::{Actor, Object, Place, Precondition, Rename, Target};
+use varve_model::{Attributes, Entry, ObjectPath, RefExpr};
+
+use super::call::{Call, Payload, given};
+use super::views::{ObjectStats, PathType, TextMap};
+use super::{Failure, Result, Routes};
+use crate::conditions;
 
 const PATHS_IN_ONE_DELETE: usize = 1000;
 
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(delete))
+        .routes(routes!(delete_many))
+        .routes(routes!(copy))
+        .routes(routes!(rename))
+        .routes(routes!(set_metadata))
+}
+
 impl Call {
     /// The path in the parameter `name`, on the request's branch.
-    pub async fn target(&self, name: &str) -> Result<Target> {
+    pub async fn target(&self, actor: &Actor, name: &str) -> Result<Target> {
         let place = Place::Path(RefExpr::from(&self.branch()?), self.required(name)?);
-        Ok(self.engine.target(&self.repository()?, &place).await?)
+        Ok(self.engine.target(actor, &self.repository()?, &place).await?)
     }
 
-    async fn object(&self) -> Result<Object> {
-        refuse_if(self.flag("presign", false)?, "presigned URLs in this API")?;
-        Ok(self.engine.stat(&self.repository()?, &Place::Path(self.reference()?, self.required("path")?)).await?)
+    pub fn precondition(&self) -> Result<Precondition> {
+        Ok(conditions::for_write(&self.headers)?)
     }
 
-    /// Describes the object at the path in the parameter `name`.
-    pub fn stats(&self, name: &str, object: Object) -> Result<Json<ObjectStats>> {
-        let (repository, path) = (object.repository().clone(), self.required::<ObjectPath>(name)?.to_string());
-        Ok(Json(ObjectStats::object(&repository, path, object.entry, self.flag("user_metadata", true)?)))
+    /// Describes an object that was written at the path in the parameter `name`.
+    pub fn written(&self, name: &str, Object { repository, entry }: Object) -> Result<Json<ObjectStats>> {
+        let url = self.engine.physical_address(&repository, &entry.address);
+        Ok(Json(ObjectStats::object(url, self.required_text(name)?.to_owned(), entry)))
     }
 }
 
-pub async fn get(call: Call, method: Method, headers: HeaderMap) -> Result<Response> {
-    let mut response = download::respond(&call.object().await?, &method, &headers).await?;
-    // lakeFS never sends this, so its clients would decode the bytes and return others than were stored.
-    response.headers_mut().remove(http::header::CONTENT_ENCODING);
-    Ok(response)
-}
-
-pub async fn stat(call: Call) -> Result<Json<ObjectStats>> {
-    call.stats("path", call.object().await?)
-}
-
-pub async fn list(call: Call) -> Result<Json<List<ObjectStats>>> {
-    refuse_if(call.flag("presign", false)?, "presigned URLs in this API")?;
-    let with_metadata = call.flag("user_metadata", true)?;
-    let (repository, page) = call.engine.list(&call.repository()?, &call.reference()?, &call.delimited_page()?).await?;
-    let view = |listed| match listed {
-        Listed::Key(path, entry) => ObjectStats::object(&repository, path, entry, with_metadata),
-        Listed::CommonPrefix(path) => ObjectStats::common_prefix(path),
-    };
-    Ok(views::list(page, |listed| listed.key().to_owned(), view))
-}
-
-pub async fn delete(call: Call) -> Result<StatusCode> {
-    call.engine.delete(&call.target("path").await?, &Precondition::None).await?;
+/// Delete an object
+#[utoipa::path(delete, path = "/repositories/{repository}/branches/{branch}/objects",
+    operation_id = "deleteObject", tag = "objects",
+    params(("path", Query), ("force", Query), ("no_tombstone", Query), ("If-Match", Header)),
+    responses((status = 204)))]
+async fn delete(call: Call) -> Result<StatusCode> {
+    call.engine.delete(&call.target(&call.forcing_actor()?, "path").await?, &call.precondition()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-#[derive(Deserialize)]
-pub struct Paths {
+#[derive(Deserialize, ToSchema)]
+struct PathList {
     paths: Vec<String>,
 }
 
-pub async fn delete_many(call: Call, Payload(body): Payload<Paths>) -> Result<Json<Value>> {
+#[derive(Serialize, ToSchema)]
+struct ObjectErrorList {
+    errors: Vec<ObjectError>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ObjectError {
+    status_code: u16,
+    message: String,
+    path: String,
+}
+
+/// Delete up to 1,000 objects at once
+#[utoipa::path(post, path = "/repositories/{repository}/branches/{branch}/objects/delete",
+    operation_id = "deleteObjects", tag = "objects", request_body = PathList,
+    params(("force", Query), ("no_tombstone", Query)),
+    responses((status = 200, body = ObjectErrorList)))]
+async fn delete_many(call: Call, Payload(body): Payload<PathList>) -> Result<Json<ObjectErrorList>> {
     if body.paths.len() > PATHS_IN_ONE_DELETE {
         return Err(Failure::bad_request(format!(
             "request size exceeded: at most {PATHS_IN_ONE_DELETE} paths can be deleted at once"
@@ -73,40 +82,76 @@ pub async fn delete_many(call: Call, Payload(body): Payload<Paths>) -> Result<Js
     }
     let (mut paths, mut errors) = (Vec::new(), Vec::new());
     // An empty path is what a client sends for the branch's own folder.
-    for path in body.paths.iter().filter(|path| !path.is_empty()) {
+    for path in body.paths.into_iter().filter(|path| !path.is_empty()) {
         match path.parse::<ObjectPath>() {
             Ok(path) => paths.push(path),
-            Err(error) => errors.push(json!({ "status_code": 400, "message": error.to_string(), "path": path })),
+            Err(error) => errors.push(ObjectError { status_code: 400, message: error.to_string(), path }),
         }
     }
-    call.engine.delete_paths(&call.repository()?, &call.branch()?, &paths).await?;
-    Ok(Json(json!({ "errors": errors })))
+    call.engine.delete_paths(&call.forcing_actor()?, &call.repository()?, &call.branch()?, &paths).await?;
+    Ok(Json(ObjectErrorList { errors }))
 }
 
-#[derive(Deserialize)]
-pub struct CopyRequest {
+/// A copy always shares its source's file, so lakeFS's `shallow` changes nothing.
+#[derive(Deserialize, ToSchema)]
+struct ObjectCopyCreation {
     src_path: String,
+    /// The destination's branch, if not given.
     src_ref: Option<String>,
+    force: Option<bool>,
 }
 
-pub async fn copy(call: Call, Payload(body): Payload<CopyRequest>) -> Result<(StatusCode, Json<ObjectStats>)> {
-    let target = call.target("dest_path").await?;
-    let reference = match body.src_ref.filter(|reference| !reference.is_empty()) {
+/// Copy an object
+#[utoipa::path(post, path = "/repositories/{repository}/branches/{branch}/objects/copy",
+    operation_id = "copyObject", tag = "objects", request_body = ObjectCopyCreation,
+    params(("dest_path", Query), ("If-Match", Header), ("If-None-Match", Header)),
+    responses((status = 201, body = ObjectStats)))]
+async fn copy(call: Call, Payload(body): Payload<ObjectCopyCreation>) -> Result<(StatusCode, Json<ObjectStats>)> {
+    let target = call.target(&call.actor(body.force), "dest_path").await?;
+    let reference = match given(body.src_ref) {
         Some(reference) => reference.parse()?,
         None => RefExpr::from(&call.branch()?),
     };
     let source = call.engine.stat(&call.repository()?, &Place::Path(reference, body.src_path.parse()?)).await?;
-    let copy = call.engine.copy(&source, &target, source.entry.attributes.clone(), &Precondition::None).await?;
-    Ok((StatusCode::CREATED, call.stats("dest_path", copy)?))
+    let copy = call.engine.copy(&source, &target, source.entry.attributes.clone(), &call.precondition()?).await?;
+    Ok((StatusCode::CREATED, call.written("dest_path", copy)?))
 }
 
-#[derive(Deserialize)]
-pub struct MetadataRequest {
-    set: Metadata,
+#[derive(Deserialize, ToSchema)]
+struct RenameCreation {
+    r#type: PathType,
+    /// A path, or the text that the paths to move start with.
+    source: String,
+    /// What takes its place.
+    destination: String,
+    /// Otherwise nothing moves if any new path holds an object.
+    overwrite: Option<bool>,
+    force: Option<bool>,
 }
 
-pub async fn set_metadata(call: Call, Payload(body): Payload<MetadataRequest>) -> Result<StatusCode> {
-    let change = |entry: &varve_model::Entry| Ok(Attributes { metadata: body.set.clone(), ..entry.attributes.clone() });
-    call.engine.update_attributes(call.target("path").await?, change).await?;
+/// Move an object or a prefix, all at once, as an uncommitted change
+#[utoipa::path(post, path = "/repositories/{repository}/branches/{branch}/objects/rename",
+    operation_id = "renameObjects", tag = "objects", request_body = RenameCreation,
+    responses((status = 204)))]
+async fn rename(call: Call, Payload(body): Payload<RenameCreation>) -> Result<StatusCode> {
+    let (is_prefix, overwrite) = (body.r#type == PathType::CommonPrefix, body.overwrite == Some(true));
+    let rename = Rename { from: body.source, to: body.destination, is_prefix, overwrite };
+    call.engine.rename(&call.actor(body.force), &call.repository()?, &call.branch()?, rename).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, ToSchema)]
+struct UpdateObjectUserMetadata {
+    set: TextMap,
+}
+
+/// Replace an object's user metadata
+#[utoipa::path(put, path = "/repositories/{repository}/branches/{branch}/objects/stat/user_metadata",
+    operation_id = "updateObjectUserMetadata", tag = "objects", request_body = UpdateObjectUserMetadata,
+    params(("path", Query)),
+    responses((status = 201)))]
+async fn set_metadata(call: Call, Payload(body): Payload<UpdateObjectUserMetadata>) -> Result<StatusCode> {
+    let change = |entry: &Entry| Ok(Attributes { metadata: body.set.0.clone(), ..entry.attributes.clone() });
+    call.engine.update_attributes(call.target(&call.actor(None), "path").await?, change).await?;
     Ok(StatusCode::CREATED)
 }

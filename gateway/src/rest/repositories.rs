@@ -1,15 +1,25 @@
 use axum::Json;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use varve_engine::{NewRepository, RepositoryInfo};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+use varve_engine::{Contents, NewRepository, RepositoryInfo};
+use varve_model::{Invalid, Metadata};
 
-use super::Result;
-use super::call::{Call, Payload};
-use super::failure::refuse_if;
-use super::views::{self, List};
+use super::call::{Call, Payload, given};
+use super::views::{self, List, TextMap};
+use super::{Result, Routes};
 
-#[derive(Serialize)]
-pub struct RepositoryView {
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list, create)).routes(routes!(get, delete)).routes(routes!(
+        metadata,
+        set_metadata,
+        delete_metadata
+    ))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Repository {
     id: String,
     creation_date: u64,
     default_branch: String,
@@ -18,50 +28,111 @@ pub struct RepositoryView {
     read_only: bool,
 }
 
-fn view(repository: RepositoryInfo) -> RepositoryView {
-    RepositoryView {
+fn view(repository: RepositoryInfo) -> Repository {
+    Repository {
         id: repository.name.to_string(),
         creation_date: repository.created_ms / 1000,
         default_branch: repository.default_branch.to_string(),
         storage_id: "",
         storage_namespace: repository.namespace_url,
-        read_only: false,
+        read_only: repository.read_only,
     }
 }
 
-pub async fn list(call: Call) -> Result<Json<List<RepositoryView>>> {
+/// List repositories
+#[utoipa::path(get, path = "/repositories",
+    operation_id = "listRepositories", tag = "repositories",
+    params(("prefix", Query), ("after", Query), ("amount", Query), ("search", Query)),
+    responses((status = 200, body = List<Repository>)))]
+async fn list(call: Call) -> Result<Json<List<Repository>>> {
     let page = call.engine.repositories(&call.page()?, call.text("search").unwrap_or_default()).await?;
     Ok(views::list(page, |repository| repository.name.to_string(), view))
 }
 
-#[derive(Deserialize)]
-pub struct Creation {
+#[derive(Deserialize, ToSchema)]
+struct RepositoryCreation {
     name: String,
+    /// Empty, if given.
     storage_id: Option<String>,
+    /// A fresh one inside the blockstore, if not given.
     storage_namespace: Option<String>,
     default_branch: Option<String>,
     sample_data: Option<bool>,
     read_only: Option<bool>,
 }
 
-pub async fn create(call: Call, Payload(body): Payload<Creation>) -> Result<(StatusCode, Json<RepositoryView>)> {
-    refuse_if(call.flag("bare", false)?, "bare repositories")?;
-    refuse_if(body.read_only == Some(true), "read-only repositories")?;
-    refuse_if(body.sample_data == Some(true), "sample data")?;
-    refuse_if(body.storage_id.is_some_and(|id| !id.is_empty()), "a storage_id: it has one blockstore")?;
-    let new = NewRepository {
-        name: body.name.parse()?,
-        namespace_url: body.storage_namespace.filter(|url| !url.is_empty()),
-        default_branch: body.default_branch.as_deref().filter(|name| !name.is_empty()).unwrap_or("main").parse()?,
+/// Create a repository
+#[utoipa::path(post, path = "/repositories",
+    operation_id = "createRepository", tag = "repositories", request_body = RepositoryCreation,
+    params(("bare", Query)),
+    responses((status = 201, body = Repository)))]
+async fn create(call: Call, Payload(body): Payload<RepositoryCreation>) -> Result<(StatusCode, Json<Repository>)> {
+    if let Some(id) = given(body.storage_id) {
+        return Err(Invalid::value("storage_id", &id, "Varve has one blockstore, which has no id").into());
+    }
+    let mut new = NewRepository::named(body.name.parse()?);
+    new.namespace_url = given(body.storage_namespace);
+    new.default_branch = given(body.default_branch).map_or(Ok(new.default_branch), |name| name.parse())?;
+    new.read_only = body.read_only == Some(true);
+    new.contents = match (call.flag("bare", false)?, body.sample_data == Some(true)) {
+        (true, true) => Err(Invalid("a bare repository cannot have sample data".into()))?,
+        (true, false) => Contents::Bare,
+        (false, true) => Contents::Sample,
+        (false, false) => Contents::Empty,
     };
-    Ok((StatusCode::CREATED, Json(view(call.engine.create_repository(new).await?))))
+    Ok((StatusCode::CREATED, Json(view(call.engine.create_repository(&call.actor(None), new).await?))))
 }
 
-pub async fn get(call: Call) -> Result<Json<RepositoryView>> {
+/// Get a repository
+#[utoipa::path(get, path = "/repositories/{repository}",
+    operation_id = "getRepository", tag = "repositories",
+    responses((status = 200, body = Repository)))]
+async fn get(call: Call) -> Result<Json<Repository>> {
     Ok(Json(view(call.engine.repository(&call.repository()?).await?)))
 }
 
-pub async fn delete(call: Call) -> Result<StatusCode> {
-    call.engine.delete_repository(&call.repository()?).await?;
+/// Delete a repository, and keep its files
+#[utoipa::path(delete, path = "/repositories/{repository}",
+    operation_id = "deleteRepository", tag = "repositories",
+    params(("force", Query)),
+    responses((status = 204)))]
+async fn delete(call: Call) -> Result<StatusCode> {
+    call.engine.delete_repository(&call.forcing_actor()?, &call.repository()?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Get a repository's metadata
+#[utoipa::path(get, path = "/repositories/{repository}/metadata",
+    operation_id = "getRepositoryMetadata", tag = "repositories",
+    responses((status = 200, body = TextMap)))]
+async fn metadata(call: Call) -> Result<Json<TextMap>> {
+    Ok(Json(TextMap(call.engine.repository_metadata(&call.repository()?).await?)))
+}
+
+#[derive(Deserialize, ToSchema)]
+struct RepositoryMetadataSet {
+    metadata: TextMap,
+}
+
+/// Set keys of a repository's metadata
+#[utoipa::path(post, path = "/repositories/{repository}/metadata",
+    operation_id = "setRepositoryMetadata", tag = "repositories", request_body = RepositoryMetadataSet,
+    responses((status = 204)))]
+async fn set_metadata(call: Call, Payload(body): Payload<RepositoryMetadataSet>) -> Result<StatusCode> {
+    call.engine.change_repository_metadata(&call.actor(None), &call.repository()?, body.metadata.0, Vec::new()).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, ToSchema)]
+struct RepositoryMetadataKeys {
+    keys: Vec<String>,
+}
+
+/// Remove keys from a repository's metadata
+#[utoipa::path(delete, path = "/repositories/{repository}/metadata",
+    operation_id = "deleteRepositoryMetadata", tag = "repositories", request_body = RepositoryMetadataKeys,
+    responses((status = 204)))]
+async fn delete_metadata(call: Call, Payload(body): Payload<RepositoryMetadataKeys>) -> Result<StatusCode> {
+    call.engine.change_repository_metadata(&call.actor(None), &call.repository()?, Metadata::new(), body.keys).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -6,40 +6,65 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Json;
 use futures::{StreamExt, TryStreamExt};
-use http::{HeaderMap, StatusCode};
+use http::HeaderMap;
+use http::StatusCode;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 use varve_blockstore::Body;
 use varve_engine::Content;
 use varve_model::{Attributes, Invalid, Metadata};
 
 use super::call::Call;
-use super::views::ObjectStats;
-use super::{Failure, Result};
-use crate::conditions;
-use crate::download::DEFAULT_CONTENT_TYPE;
-use crate::headers::{self, text};
+use super::views::{Bytes, ObjectStats};
+use super::{Failure, Result, Routes};
+use crate::headers::text;
 use crate::request_body;
 
 /// The form parser would hold any amount while it looks for the content.
 const BYTES_BEFORE_CONTENT: usize = 16 << 20;
 
-pub async fn preflight(call: Call) -> Result<StatusCode> {
-    call.target("path").await.map(|_| StatusCode::NO_CONTENT)
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(upload)).routes(routes!(preflight))
 }
 
-pub async fn upload(call: Call, headers: HeaderMap, body: axum::body::Body) -> Result<(StatusCode, Json<ObjectStats>)> {
-    let (precondition, metadata) = (conditions::for_write(&headers)?, metadata(&headers));
-    let target = call.target("path").await?;
-    let (body, content_type) = (request_body::into_stream(body), text(&headers, "content-type").unwrap_or_default());
+/// Ask whether the caller may write to a path
+#[utoipa::path(get, path = "/repositories/{repository}/branches/{branch}/objects/stage_allowed",
+    operation_id = "uploadObjectPreflight", tag = "objects",
+    params(("path", Query)),
+    responses((status = 204)))]
+async fn preflight(call: Call) -> Result<StatusCode> {
+    call.target(&call.actor(None), "path").await.map(|_| StatusCode::NO_CONTENT)
+}
+
+/// Only describes the form, which is read as a stream.
+#[derive(ToSchema)]
+#[expect(dead_code)]
+struct UploadForm {
+    content: Bytes,
+}
+
+/// Write an object
+#[utoipa::path(post, path = "/repositories/{repository}/branches/{branch}/objects",
+    operation_id = "uploadObject", tag = "objects",
+    request_body(content((Bytes = "application/octet-stream"), (UploadForm = "multipart/form-data"))),
+    params(("path", Query), ("force", Query), ("storageClass", Query), ("If-Match", Header),
+        ("If-None-Match", Header)),
+    responses((status = 201, body = ObjectStats)))]
+async fn upload(call: Call, body: axum::body::Body) -> Result<(StatusCode, Json<ObjectStats>)> {
+    let precondition = call.precondition()?;
+    let mut target = call.target(&call.forcing_actor()?, "path").await?;
+    if let Some(class) = call.text("storageClass") {
+        target = target.in_storage_class(class);
+    }
+    let content_type = text(&call.headers, "content-type").unwrap_or_default();
     let (content, content_type) = if content_type.to_ascii_lowercase().starts_with("multipart/form-data") {
-        content_of_form(body, content_type).await?
+        content_of_form(request_body::into_stream(body), content_type).await?
     } else {
-        let length = text(&headers, "content-length").and_then(|length| length.parse().ok());
-        (Content { body, length, md5: headers::content_md5(&headers)? }, content_type.to_owned())
+        (request_body::content(body, &call.headers)?, content_type.to_owned())
     };
-    let content_type = if content_type.is_empty() { DEFAULT_CONTENT_TYPE.to_owned() } else { content_type };
-    let attributes = Attributes { content_type, metadata, headers: Metadata::new() };
+    let attributes = Attributes::new(Some(&content_type), metadata(&call.headers));
     let object = call.engine.put(&target, content, attributes, &precondition).await?;
-    Ok((StatusCode::CREATED, call.stats("path", object)?))
+    Ok((StatusCode::CREATED, call.written("path", object)?))
 }
 
 fn metadata(headers: &HeaderMap) -> Metadata {
@@ -69,10 +94,7 @@ async fn content_of_form(body: Body, content_type: &str) -> Result<(Content, Str
         if part.name() == Some("content") {
             found.store(true, Ordering::Relaxed);
             let content_type = text(part.headers(), "content-type").unwrap_or_default().to_owned();
-            return Ok((
-                Content { body: part.map_err(io::Error::other).boxed(), length: None, md5: None },
-                content_type,
-            ));
+            return Ok((Content::new(part.map_err(io::Error::other).boxed(), None), content_type));
         }
     }
     Err(Failure::bad_request("the form has no part named \"content\""))

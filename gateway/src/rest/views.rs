@@ -1,22 +1,39 @@
-//! The JSON that several operations return. A field that lakeFS requires is never null, and times are seconds.
+//! The JSON that several operations share. A field that lakeFS requires is never null, and times are seconds.
 
 use axum::Json;
-use serde::Serialize;
-use varve_engine::{Page, Ref, RepositoryInfo};
-use varve_model::{Commit, Entry, Metadata};
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use varve_engine::Page;
+use varve_model::{CommitId, Entry, Metadata, TreeId};
 
 use super::call::PAGE_ITEMS;
 
-pub const OBJECT: &str = "object";
-pub const COMMON_PREFIX: &str = "common_prefix";
+#[derive(Serialize, Deserialize, ToSchema, Default)]
+#[schema(value_type = std::collections::BTreeMap<String, String>)]
+pub struct TextMap(pub Metadata);
 
-#[derive(Serialize)]
+/// An object's bytes. They are streamed, so this only describes them.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code)]
+pub struct Bytes(Vec<u8>);
+
+#[derive(Serialize, Deserialize, ToSchema, Default, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+pub enum PathType {
+    #[default]
+    CommonPrefix,
+    Object,
+}
+
+#[derive(Serialize, ToSchema)]
 pub struct List<T> {
     pagination: Pagination,
     results: Vec<T>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Pagination {
     has_more: bool,
     next_offset: String,
@@ -32,60 +49,83 @@ pub fn list<T, V>(page: Page<T>, offset: impl Fn(&T) -> String, view: impl FnMut
     Json(List { pagination, results: page.items.into_iter().map(view).collect() })
 }
 
-#[derive(Serialize)]
-pub struct RefView {
+#[derive(Serialize, ToSchema)]
+pub struct Ref {
     id: String,
     commit_id: String,
 }
 
-impl RefView {
-    pub fn new(name: impl ToString, commit: varve_model::CommitId) -> Self {
+impl Ref {
+    pub fn new(name: impl ToString, commit: CommitId) -> Self {
         Self { id: name.to_string(), commit_id: commit.to_string() }
     }
 
-    pub fn list(page: Page<Ref>) -> Json<List<Self>> {
+    pub fn list(page: Page<varve_engine::Ref>) -> Json<List<Self>> {
         list(page, |found| found.name.clone(), |found| Self::new(found.name, found.commit))
     }
 }
 
-#[derive(Serialize)]
-pub struct CommitView {
+#[derive(Serialize, ToSchema)]
+pub struct Commit {
     id: String,
     parents: Vec<String>,
     committer: String,
     message: String,
     creation_date: i64,
-    meta_range_id: String,
-    metadata: Metadata,
+    /// Empty if the commit has no objects.
+    pub meta_range_id: String,
+    metadata: TextMap,
     generation: u64,
     version: u8,
 }
 
-impl From<&Commit> for CommitView {
-    fn from(Commit { id, generation, content }: &Commit) -> Self {
+impl Commit {
+    pub fn created(commit: &varve_model::Commit) -> (StatusCode, Json<Self>) {
+        (StatusCode::CREATED, Json(commit.into()))
+    }
+}
+
+impl From<&varve_model::Commit> for Commit {
+    fn from(varve_model::Commit { id, generation, content }: &varve_model::Commit) -> Self {
         Self {
             id: id.to_string(),
             parents: content.parents.iter().map(ToString::to_string).collect(),
             committer: content.committer.clone(),
             message: content.message.clone(),
             creation_date: content.time_ms.div_euclid(1000),
-            meta_range_id: if content.tree == varve_model::TreeId::EMPTY {
-                String::new()
-            } else {
-                content.tree.to_string()
-            },
-            metadata: content.metadata.clone(),
+            meta_range_id: if content.tree == TreeId::EMPTY { String::new() } else { content.tree.to_string() },
+            metadata: TextMap(content.metadata.clone()),
             generation: *generation,
             version: 1,
         }
     }
 }
 
-#[derive(Serialize, Default)]
+#[derive(Serialize, ToSchema)]
+pub struct MergeResult {
+    /// The new commit's id.
+    pub reference: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TaskInfo {
+    id: String,
+}
+
+impl TaskInfo {
+    pub fn accepted(id: String) -> (StatusCode, Json<Self>) {
+        (StatusCode::ACCEPTED, Json(Self { id }))
+    }
+}
+
+#[derive(Serialize, ToSchema, Default)]
 pub struct ObjectStats {
-    path: String,
-    path_type: &'static str,
+    pub path: String,
+    path_type: PathType,
+    /// The URL of its file, or a presigned one.
     physical_address: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    physical_address_expiry: Option<u64>,
     checksum: String,
     mtime: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,24 +133,29 @@ pub struct ObjectStats {
     #[serde(skip_serializing_if = "Option::is_none")]
     content_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    metadata: Option<Metadata>,
+    metadata: Option<TextMap>,
 }
 
 impl ObjectStats {
-    pub fn object(repository: &RepositoryInfo, path: String, entry: Entry, with_metadata: bool) -> Self {
+    pub fn object(physical_address: String, path: String, entry: Entry) -> Self {
         Self {
             path,
-            path_type: OBJECT,
-            physical_address: repository.physical_address(&entry.address),
+            path_type: PathType::Object,
+            physical_address,
+            physical_address_expiry: None,
             checksum: entry.etag,
             mtime: entry.modified_ms / 1000,
             size_bytes: Some(entry.size),
             content_type: Some(entry.attributes.content_type),
-            metadata: Some(if with_metadata { entry.attributes.metadata } else { Metadata::new() }),
+            metadata: Some(TextMap(entry.attributes.metadata)),
         }
     }
 
+    pub fn expiring(self, seconds: u64) -> Self {
+        Self { physical_address_expiry: Some(seconds), ..self }
+    }
+
     pub fn common_prefix(path: String) -> Self {
-        Self { path, path_type: COMMON_PREFIX, ..Self::default() }
+        Self { path, ..Self::default() }
     }
 }

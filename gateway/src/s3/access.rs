@@ -7,10 +7,12 @@ use s3s::access::{S3Access, S3AccessContext};
 use s3s::auth::{Credentials, S3Auth, SecretKey};
 use s3s::{S3Result, s3_error};
 use varve_auth::Auth;
+use varve_engine::Actor;
 
 use super::error::{from_engine, invalid};
 use crate::headers::text;
 use crate::query::Query;
+use crate::router::Shared;
 
 /// Query keys that any request may have: its signature, and the name that SDKs give the operation.
 const ANY_OPERATION: &[&str] = &[
@@ -30,6 +32,7 @@ const ANY_OPERATION: &[&str] = &[
 /// Headers that ask for something that Varve does not do, by prefix, each with the values that ask for nothing.
 const NOT_IMPLEMENTED: &[(&str, &[&str])] = &[
     ("x-amz-acl", &["private", "bucket-owner-full-control"]),
+    ("x-amz-bucket-object-lock-enabled", &["false", "False"]),
     ("x-amz-copy-source-server-side-encryption", &[]),
     ("x-amz-grant-", &[]),
     ("x-amz-if-match-", &[]),
@@ -46,7 +49,8 @@ const NOT_IMPLEMENTED: &[(&str, &[&str])] = &[
 /// unless they have a key that it does not know.
 fn query_keys(operation: &str) -> Option<&'static [&'static str]> {
     Some(match operation {
-        "HeadBucket" | "PutObject" | "CopyObject" | "DeleteObject" | "GetObject" | "HeadObject" => &[],
+        "HeadBucket" | "CreateBucket" | "DeleteBucket" => &[],
+        "PutObject" | "CopyObject" | "DeleteObject" | "GetObject" | "HeadObject" => &[],
         "ListBuckets" => &["prefix", "max-buckets", "continuation-token"],
         "GetBucketLocation" => &["location"],
         "GetBucketVersioning" => &["versioning"],
@@ -66,6 +70,9 @@ fn query_keys(operation: &str) -> Option<&'static [&'static str]> {
         "CreateMultipartUpload" => &["uploads"],
         "UploadPart" | "UploadPartCopy" => &["uploadId", "partNumber"],
         "CompleteMultipartUpload" | "AbortMultipartUpload" => &["uploadId"],
+        "ListMultipartUploads" => {
+            &["uploads", "prefix", "delimiter", "max-uploads", "encoding-type", "key-marker", "upload-id-marker"]
+        }
         "ListParts" => &["uploadId", "max-parts", "part-number-marker"],
         _ => return None,
     })
@@ -80,15 +87,22 @@ pub fn unknown_key<'a>(query: &'a Query, headers: &HeaderMap, known: &[&str]) ->
 }
 
 /// The step that every operation passes, once s3s has checked its signature, if it has one.
-pub fn check_caller(credentials: Option<&Credentials>, headers: &HeaderMap) -> S3Result<()> {
-    credentials.ok_or_else(|| s3_error!(AccessDenied, "the request is not signed"))?;
+pub async fn check_caller(shared: &Shared, credentials: Option<&Credentials>, headers: &HeaderMap) -> S3Result<Actor> {
+    let key = &credentials.ok_or_else(|| s3_error!(AccessDenied, "the request is not signed"))?.access_key;
+    let user = shared.auth.owner(key).await.map_err(from_engine)?.ok_or_else(no_such_key)?;
     for (name, value) in headers {
+        let is_done_anyway =
+            name == "x-amz-server-side-encryption" && shared.settings.encryption.is_some_and(|how| value == how);
         let rule = NOT_IMPLEMENTED.iter().find(|(prefix, _)| name.as_str().starts_with(prefix));
-        if rule.is_some_and(|(_, harmless)| !harmless.iter().any(|harmless| value == harmless)) {
+        if rule.is_some_and(|(_, harmless)| !is_done_anyway && !harmless.iter().any(|harmless| value == harmless)) {
             return Err(s3_error!(NotImplemented, "Varve does not implement the header {name}"));
         }
     }
-    Ok(())
+    Ok(user.actor(false))
+}
+
+fn no_such_key() -> s3s::S3Error {
+    s3_error!(InvalidAccessKeyId, "no such access key")
 }
 
 pub struct Keys(pub Arc<Auth>);
@@ -97,16 +111,17 @@ pub struct Keys(pub Arc<Auth>);
 impl S3Auth for Keys {
     async fn get_secret_key(&self, access_key_id: &str) -> S3Result<SecretKey> {
         let found = self.0.look_up(access_key_id).await.map_err(from_engine)?;
-        found.map(|(_, secret)| secret.into()).ok_or_else(|| s3_error!(InvalidAccessKeyId, "no such access key"))
+        found.map(|(_, secret)| secret.into()).ok_or_else(no_such_key)
     }
 }
 
-pub struct Implemented;
+pub struct Implemented(pub Arc<Shared>);
 
 #[async_trait::async_trait]
 impl S3Access for Implemented {
     async fn check(&self, context: &mut S3AccessContext<'_>) -> S3Result<()> {
-        check_caller(context.credentials(), context.headers())?;
+        let actor = check_caller(&self.0, context.credentials(), context.headers()).await?;
+        context.extensions_mut().insert(actor);
         let operation = context.s3_op().name();
         let known =
             query_keys(operation).ok_or_else(|| s3_error!(NotImplemented, "Varve does not implement {operation}"))?;

@@ -5,7 +5,6 @@ use http::HeaderMap;
 use s3s::{S3Result, s3_error};
 use varve_model::{Attributes, Metadata};
 
-use crate::download::DEFAULT_CONTENT_TYPE;
 use crate::headers::{set_header, text};
 
 /// lakeFS shows S3's user metadata to its REST clients under this prefix.
@@ -29,14 +28,8 @@ pub fn from_request(headers: &HeaderMap, metadata: Option<s3s::dto::Metadata>) -
         }
         Some((name.to_owned(), value.trim().to_owned())).filter(|(_, value)| !value.is_empty())
     });
-    Ok(Attributes {
-        content_type: text(headers, "content-type")
-            .filter(|given| !given.is_empty())
-            .unwrap_or(DEFAULT_CONTENT_TYPE)
-            .to_owned(),
-        headers: stored.collect(),
-        metadata: metadata.into_iter().map(|(key, value)| (format!("{STORED_PREFIX}{key}"), value)).collect(),
-    })
+    let metadata = metadata.into_iter().map(|(key, value)| (format!("{STORED_PREFIX}{key}"), value)).collect();
+    Ok(Attributes { headers: stored.collect(), ..Attributes::new(text(headers, "content-type"), metadata) })
 }
 
 /// Metadata that was written over REST is shown too, where its key can be a header's name.

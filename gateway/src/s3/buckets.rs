@@ -1,15 +1,35 @@
-use s3s::dto::{Bucket, ListBucketsInput, ListBucketsOutput, Owner};
-use s3s::{S3Result, s3_error};
-use varve_engine::{Engine, PageQuery};
+use std::sync::Arc;
+
+use s3s::dto::{
+    Bucket, CreateBucketInput, CreateBucketOutput, DeleteBucketInput, DeleteBucketOutput, ListBucketsInput,
+    ListBucketsOutput, Owner,
+};
+use s3s::{S3Request, S3Result, s3_error};
+use varve_engine::{Engine, NewRepository, PageQuery};
 
 use super::error::from_engine;
-use super::{repository, timestamp};
+use super::{actor, repository, timestamp};
 
 const PAGE_BUCKETS: i32 = 10_000;
 
 /// Answers with the empty form of `T`, if the bucket exists: it has no region and no S3 versioning.
 pub async fn describe<T: Default>(engine: &Engine, bucket: &str) -> S3Result<T> {
     engine.repository(&repository(bucket)?).await.map(|_| T::default()).map_err(from_engine)
+}
+
+/// Any region will do.
+pub async fn create(engine: &Arc<Engine>, request: S3Request<CreateBucketInput>) -> S3Result<CreateBucketOutput> {
+    let new = NewRepository::named(repository(&request.input.bucket)?);
+    let created = engine.create_repository(&actor(&request)?, new).await.map_err(from_engine)?;
+    Ok(CreateBucketOutput { location: Some(format!("/{}", created.name)) })
+}
+
+pub async fn delete(engine: &Arc<Engine>, request: S3Request<DeleteBucketInput>) -> S3Result<DeleteBucketOutput> {
+    engine
+        .delete_empty_repository(&actor(&request)?, &repository(&request.input.bucket)?)
+        .await
+        .map_err(from_engine)?;
+    Ok(DeleteBucketOutput::default())
 }
 
 pub async fn list(engine: &Engine, input: ListBucketsInput) -> S3Result<ListBucketsOutput> {

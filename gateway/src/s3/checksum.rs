@@ -1,4 +1,5 @@
 //! `x-amz-checksum-*`: whatever is sent is verified, in a header or a trailer, and nothing is required.
+//! An object keeps one, for readers that ask.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,9 +13,13 @@ use s3s::dto::StreamingBlob;
 use s3s::{S3Request, S3Result, s3_error};
 use tokio::sync::oneshot;
 use varve_engine::{Content, Error, Part};
+use varve_model::Checksum;
 
 use super::error::from_engine;
 use crate::headers::{self, set_header, text};
+
+const WHOLE: &str = "FULL_OBJECT";
+const COMPOSITE: &str = "COMPOSITE";
 
 /// Raw digests by algorithm name.
 pub type Digests = BTreeMap<String, Vec<u8>>;
@@ -68,6 +73,36 @@ impl Algorithm {
         found.ok_or_else(|| s3_error!(NotImplemented, "Varve does not implement the checksum {name:?}"))
     }
 
+    /// Whether a multipart object's checksum is of its bytes, given the type that its writer asks for.
+    pub fn is_of_whole(self, asked: Option<&str>) -> S3Result<bool> {
+        let (can_be_whole, must_be_whole) = (matches!(self.kind, Kind::Crc(..)), self.name == "CRC64NVME");
+        match asked {
+            None => Ok(must_be_whole),
+            Some(WHOLE) if can_be_whole => Ok(true),
+            Some(COMPOSITE) if !must_be_whole => Ok(false),
+            Some(other) => Err(s3_error!(InvalidRequest, "a {} checksum cannot have the type {other:?}", self.name)),
+        }
+    }
+
+    /// The checksum of these parts' bytes, which only a CRC can give, or else of their checksums.
+    pub fn of_parts(self, parts: &[Part], of_whole: bool) -> S3Result<Checksum> {
+        let digests =
+            parts.iter().map(|part| part.checksums.get(self.name).map(Vec::as_slice)).collect::<Option<Vec<_>>>();
+        let digests =
+            digests.ok_or_else(|| s3_error!(InvalidRequest, "not every part has a {} checksum", self.name))?;
+        let value = match self.kind {
+            Kind::Crc(crc, width) if of_whole => {
+                let values =
+                    digests.iter().map(|digest| digest.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)));
+                let join = |(left, _), (right, size)| (crc_fast::checksum_combine(crc, left, right, size), size);
+                let whole = values.zip(parts.iter().map(|part| part.size)).filter(|(_, size)| *size > 0).reduce(join);
+                BASE64_STANDARD.encode(&whole.map_or(0, |(whole, _)| whole).to_be_bytes()[8 - width..])
+            }
+            _ => format!("{}-{}", BASE64_STANDARD.encode(self.digest(&digests.concat())), parts.len()),
+        };
+        Ok(Checksum { algorithm: self.name.to_owned(), value })
+    }
+
     fn hasher(self) -> Hasher {
         match self.kind {
             Kind::Crc(crc, width) => Hasher::Crc(Box::new(crc_fast::Digest::new(crc)), width),
@@ -117,7 +152,7 @@ pub fn verified<T>(
     let expected =
         declared(headers)?.into_iter().map(|algorithm| (algorithm, text(headers, algorithm.header).map(str::to_owned)));
     let trailers = request.trailing_headers.clone();
-    hashed(Content { body, length, md5 }, expected.collect(), also, move || trailers?.take())
+    hashed(Content { md5, ..Content::new(body, length) }, expected.collect(), also, move || trailers?.take())
 }
 
 /// Computes the checksum `also`, unless that is empty, and verifies those in `expected`. One with no value
@@ -131,7 +166,8 @@ pub fn hashed(
     let also = Some(also).filter(|name| !name.is_empty()).map(Algorithm::named).transpose()?;
     let algorithms = expected.iter().map(|(algorithm, _)| *algorithm).chain(also);
     let mut hashers: BTreeMap<_, _> = algorithms.map(|algorithm| (algorithm.name, algorithm.hasher())).collect();
-    let (Content { mut body, length, md5 }, (report, digests)) = (content, oneshot::channel());
+    let (Content { mut body, length, md5, checksum }, (report, digests)) = (content, oneshot::channel());
+    let kept = checksum.clone();
     let body = async_stream::try_stream! {
         while let Some(chunk) = body.try_next().await? {
             hashers.values_mut().for_each(|hasher| hasher.update(&chunk));
@@ -144,9 +180,12 @@ pub fn hashed(
             let value = value.ok_or_else(|| io::Error::other(format!("its trailer {} is missing", algorithm.header)))?;
             algorithm.check(value, &digests[algorithm.name]).map_err(io::Error::other)?;
         }
+        if let Some((algorithm, digest)) = digests.last_key_value() {
+            kept.get_or_init(|| Checksum { algorithm: algorithm.clone(), value: BASE64_STANDARD.encode(digest) });
+        }
         let _ = report.send(digests);
     };
-    Ok((Content { body: Box::pin(body), length, md5 }, digests))
+    Ok((Content { body: Box::pin(body), length, md5, checksum }, digests))
 }
 
 /// In the order of [`ALGORITHMS`].
@@ -162,25 +201,29 @@ pub fn response_headers(digests: &Digests) -> HeaderMap {
     headers
 }
 
+/// An object's checksum in its algorithm's place, and its type.
+pub fn of_object(checksum: Option<&Checksum>) -> ([Option<String>; 5], Option<&'static str>) {
+    let value =
+        |algorithm: Algorithm| checksum.filter(|kept| kept.algorithm == algorithm.name).map(|kept| kept.value.clone());
+    (ALGORITHMS.map(value), checksum.map(|kept| if kept.value.contains('-') { COMPOSITE } else { WHOLE }))
+}
+
+pub fn add_to_read(headers: &mut HeaderMap, checksum: Option<&Checksum>) {
+    let (values, kind) = of_object(checksum);
+    for (algorithm, value) in ALGORITHMS.iter().zip(values) {
+        value.map(|value| set_header(headers, algorithm.header, &value));
+    }
+    kind.map(|kind| set_header(headers, "x-amz-checksum-type", kind));
+}
+
 /// Verifies a checksum of a whole multipart object, which is of the parts' digests or, for a CRC, of the bytes.
 pub fn verify_completion(headers: &HeaderMap, parts: &[Part]) -> S3Result<()> {
     for algorithm in declared(headers)? {
-        let digests =
-            parts.iter().map(|part| part.checksums.get(algorithm.name).map(Vec::as_slice)).collect::<Option<Vec<_>>>();
-        let digests =
-            digests.ok_or_else(|| s3_error!(InvalidRequest, "not every part has a {} checksum", algorithm.name))?;
-        let expected = text(headers, algorithm.header).unwrap_or_default();
-        let expected = expected.strip_suffix(&format!("-{}", parts.len())).unwrap_or(expected);
-        let mut result = algorithm.check(expected, &algorithm.digest(&digests.concat()));
-        if let Kind::Crc(crc, width) = algorithm.kind {
-            let values =
-                digests.iter().map(|digest| digest.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)));
-            let join = |(left, _), (right, size)| (crc_fast::checksum_combine(crc, left, right, size), size);
-            let whole = values.zip(parts.iter().map(|part| part.size)).filter(|(_, size)| *size > 0).reduce(join);
-            let whole = whole.map_or(0, |(whole, _)| whole);
-            result = result.or_else(|_| algorithm.check(expected, &whole.to_be_bytes()[8 - width..]));
+        let expected = text(headers, algorithm.header).unwrap_or_default().trim();
+        let [whole, composite] = [algorithm.of_parts(parts, true)?.value, algorithm.of_parts(parts, false)?.value];
+        if ![&whole, &composite, composite.split('-').next().unwrap_or_default()].contains(&expected) {
+            return Err(from_engine(Error::BadDigest(algorithm.name)));
         }
-        result.map_err(from_engine)?;
     }
     Ok(())
 }

@@ -1,11 +1,21 @@
 use axum::response::{IntoResponse, Response};
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use s3s::{S3Error, S3ErrorCode as Code};
 use varve_engine::Error;
 use varve_model::Invalid;
 
 use crate::download::Refusal;
 use crate::router::log_fault;
+
+const CONDITIONS: [&str; 7] = [
+    "If-Match",
+    "If-None-Match",
+    "If-Unmodified-Since",
+    "x-amz-copy-source-If-Match",
+    "x-amz-copy-source-If-None-Match",
+    "x-amz-copy-source-If-Modified-Since",
+    "x-amz-copy-source-If-Unmodified-Since",
+];
 
 pub fn error_response(error: S3Error) -> Response {
     match error.to_http_response() {
@@ -23,14 +33,19 @@ pub fn from_engine(error: Error) -> S3Error {
     log_fault(&error);
     let code = match &error {
         E::Invalid(_) => Code::InvalidArgument,
-        E::RepositoryNotFound => Code::NoSuchBucket,
+        E::RepositoryNotFound => {
+            return S3Error::with_message(Code::NoSuchBucket, "The specified bucket does not exist");
+        }
+        E::RepositoryExists => Code::BucketAlreadyOwnedByYou,
+        E::RepositoryNotEmpty => Code::BucketNotEmpty,
         E::BranchNotFound(_) | E::TagNotFound(_) | E::CommitNotFound(_) | E::RefNotFound(_) | E::ObjectNotFound(_) => {
             Code::NoSuchKey
         }
-        E::PreconditionFailed { exists: false, .. } => Code::NoSuchKey,
-        E::PreconditionFailed { exists: true, .. } => Code::PreconditionFailed,
+        E::PreconditionFailed { exists: false, .. } | E::NotFound(_) => Code::NoSuchKey,
+        E::PreconditionFailed { exists: true, .. } | E::RulesChanged => return precondition_failed(),
         E::UploadNotFound => Code::NoSuchUpload,
-        E::NotABranch(_) | E::DefaultBranch(_) => Code::AccessDenied,
+        E::NotABranch(_) | E::DefaultBranch(_) | E::ReadOnly | E::BadGrant(_) => Code::AccessDenied,
+        E::WriteToProtected | E::CommitToProtected => Code::AccessDenied,
         E::BadPart(_) => Code::InvalidPart,
         E::PartOrder => Code::InvalidPartOrder,
         E::PartTooSmall(_) => Code::EntityTooSmall,
@@ -39,6 +54,7 @@ pub fn from_engine(error: Error) -> S3Error {
         E::Body(cause) => return from_body(cause),
         E::DataGone(_) => return custom(StatusCode::GONE, "Gone", error.to_string()),
         E::Exists { .. } | E::NameClash(_) | E::Conflict { .. } | E::RevertNeedsParent => Code::OperationAborted,
+        E::WouldOverwrite(_) | E::Contended | E::ActivityDone => Code::OperationAborted,
         E::NothingToCommit | E::NoChanges | E::DirtyBranch(_) => Code::InvalidRequest,
         E::Stale | E::JobTaken | E::Overloaded => Code::SlowDown,
         E::Unavailable(_) => Code::ServiceUnavailable,
@@ -58,11 +74,30 @@ fn from_body(cause: &std::io::Error) -> S3Error {
     }
 }
 
+/// s3fs looks for these words.
+fn precondition_failed() -> S3Error {
+    S3Error::with_message(Code::PreconditionFailed, "At least one of the pre-conditions you specified did not hold")
+}
+
+/// The request's condition, if it has only one that could fail it.
+pub fn sole_condition(headers: &HeaderMap) -> Option<&'static str> {
+    let mut given = CONDITIONS.into_iter().filter(|&name| headers.contains_key(name));
+    given.next().filter(|_| given.next().is_none())
+}
+
+/// Amazon's 412 names the condition, by which s3fs tells that a file exists. s3s has no field for it.
+pub fn name_condition(body: s3s::Body, condition: &str) -> s3s::Body {
+    let Some(document) = body.bytes() else { return body };
+    String::from_utf8_lossy(&document)
+        .replace("</Error>", &format!("<Condition>{condition}</Condition></Error>"))
+        .into()
+}
+
 pub fn sha256_mismatch() -> S3Error {
     custom(StatusCode::BAD_REQUEST, "XAmzContentSHA256Mismatch", "x-amz-content-sha256 does not match the data".into())
 }
 
-fn custom(status: StatusCode, code: &'static str, message: String) -> S3Error {
+pub fn custom(status: StatusCode, code: &'static str, message: String) -> S3Error {
     let mut error = S3Error::with_message(Code::Custom(code.into()), message);
     error.set_status_code(status);
     error
@@ -70,7 +105,7 @@ fn custom(status: StatusCode, code: &'static str, message: String) -> S3Error {
 
 pub fn from_refusal(refusal: Refusal) -> S3Error {
     match refusal {
-        Refusal::PreconditionFailed => S3Error::with_message(Code::PreconditionFailed, "a precondition does not hold"),
+        Refusal::PreconditionFailed => precondition_failed(),
         Refusal::Unsatisfiable(mut headers) => {
             let mut error = S3Error::with_message(Code::InvalidRange, "the range starts past the end of the object");
             headers.insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/xml"));

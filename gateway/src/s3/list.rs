@@ -21,12 +21,12 @@ pub fn page_size(asked: Option<i32>) -> S3Result<usize> {
 }
 
 #[derive(Clone, Copy)]
-struct Encoding {
+pub struct Encoding {
     url: bool,
 }
 
 impl Encoding {
-    fn new(asked: Option<&EncodingType>) -> S3Result<Self> {
+    pub fn new(asked: Option<&EncodingType>) -> S3Result<Self> {
         match asked.map(EncodingType::as_str) {
             None => Ok(Self { url: false }),
             Some(EncodingType::URL) => Ok(Self { url: true }),
@@ -34,11 +34,11 @@ impl Encoding {
         }
     }
 
-    fn apply(self, text: &str) -> String {
+    pub fn apply(self, text: &str) -> String {
         if self.url { utf8_percent_encode(text, ESCAPED).to_string() } else { text.to_owned() }
     }
 
-    fn optional(self, text: Option<&str>) -> Option<String> {
+    pub fn optional(self, text: Option<&str>) -> Option<String> {
         text.filter(|text| !text.is_empty()).map(|text| self.apply(text))
     }
 }

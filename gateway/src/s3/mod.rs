@@ -11,36 +11,43 @@ mod attributes;
 mod buckets;
 mod checksum;
 mod chunked;
+mod completion;
 mod error;
 mod guard;
 mod list;
 mod multipart;
 mod read;
 mod service;
+mod uploads;
 mod write;
 
 use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::response::Response;
+use http::{HeaderMap, StatusCode};
+use s3s::host::{S3Host, VirtualHost};
 use s3s::service::{S3Service, S3ServiceBuilder};
-use s3s::{S3Result, s3_error};
-use varve_auth::Auth;
-use varve_engine::Engine;
+use s3s::{S3Request, S3Result, s3_error};
+use varve_engine::{Actor, Precondition};
 use varve_model::RepositoryName;
 
 pub use self::error::{error_response, from_engine};
 pub use self::guard::is_signed;
+use crate::conditions;
+use crate::headers::text;
+use crate::router::Shared;
 
 pub struct Api(S3Service);
 
 impl Api {
-    pub fn new(engine: Arc<Engine>, auth: Arc<Auth>) -> Self {
-        let mut builder = S3ServiceBuilder::new(service::Operations(engine.clone()));
-        builder.set_auth(access::Keys(auth));
-        builder.set_access(access::Implemented);
+    pub fn new(shared: &Arc<Shared>) -> Self {
+        let mut builder = S3ServiceBuilder::new(service::Operations(shared.engine.clone()));
+        builder.set_auth(access::Keys(shared.auth.clone()));
+        builder.set_access(access::Implemented(shared.clone()));
         builder.set_validation(RepositoryNames);
-        builder.set_route(read::Reads(engine));
+        builder.set_host(Hosts(shared.clone()));
+        builder.set_route(read::Reads(shared.clone()));
         Self(builder.build())
     }
 
@@ -49,8 +56,12 @@ impl Api {
             Ok(admitted) => admitted,
             Err(error) => return error_response(error),
         };
+        let condition = error::sole_condition(request.headers());
         match (self.0.call(request).await, fault.take()) {
             (Ok(response), Some(fault)) if !response.status().is_success() => error_response(fault),
+            (Ok(response), _) if let (StatusCode::PRECONDITION_FAILED, Some(name)) = (response.status(), condition) => {
+                response.map(|body| axum::body::Body::new(error::name_condition(body, name)))
+            }
             (Ok(response), _) => response.map(escape_controls).map(axum::body::Body::new),
             (Err(error), _) => error_response(from_engine(varve_engine::Error::Internal(format!("{error:?}")))),
         }
@@ -73,6 +84,28 @@ impl s3s::validation::NameValidation for RepositoryNames {
     fn validate_bucket_name(&self, name: &str) -> bool {
         repository(name).is_ok()
     }
+}
+
+/// Any host that names no bucket is the gateway's own, where s3s would take it for a bucket's alias.
+struct Hosts(Arc<Shared>);
+
+impl S3Host for Hosts {
+    fn parse_host_header<'a>(&'a self, host: &'a str) -> S3Result<VirtualHost<'a>> {
+        let bucket = self.0.settings.bucket_of(host).map(str::to_ascii_lowercase);
+        Ok(bucket.into_iter().fold(VirtualHost::new(host), VirtualHost::with_bucket))
+    }
+}
+
+/// The caller, whom `access` has found.
+fn actor<T>(request: &S3Request<T>) -> S3Result<Actor> {
+    request.extensions.get().cloned().ok_or_else(|| s3_error!(AccessDenied, "the request is not signed"))
+}
+
+fn precondition(headers: &HeaderMap) -> S3Result<Precondition> {
+    if text(headers, "if-none-match").is_some_and(|etag| !["", "*", "\"*\""].contains(&etag)) {
+        return Err(s3_error!(NotImplemented, "on a write, If-None-Match takes only '*'"));
+    }
+    conditions::for_write(headers).map_err(error::invalid)
 }
 
 fn repository(bucket: &str) -> S3Result<RepositoryName> {

@@ -1,27 +1,19 @@
-use std::sync::Arc;
-use std::time::Duration;
-
-use futures::FutureExt;
 use s3s::dto::{
-    self, AbortMultipartUploadInput, AbortMultipartUploadOutput, CompleteMultipartUploadInput,
-    CompleteMultipartUploadOutput, CompletedPart, CopyPartResult, CreateMultipartUploadInput,
+    self, AbortMultipartUploadInput, AbortMultipartUploadOutput, CopyPartResult, CreateMultipartUploadInput,
     CreateMultipartUploadOutput, ETag, ListPartsInput, ListPartsOutput, UploadPartCopyInput, UploadPartCopyOutput,
     UploadPartInput, UploadPartOutput,
 };
 use s3s::{S3Request, S3Response, S3Result, s3_error};
 use tokio::sync::oneshot;
-use varve_engine::{Content, Engine, Part, Upload};
+use varve_engine::{Content, Engine, NewUpload, Part, Upload};
 
 use super::checksum::{self, Algorithm, Digests};
 use super::error::{from_engine, invalid};
-use super::{attributes, list, repository, timestamp, write};
-use crate::{conditions, download};
-
-/// A completion that takes longer answers 200 and keeps the connection alive, as S3 does, lest the client give up.
-const QUICK_COMPLETION: Duration = Duration::from_secs(20);
+use super::{actor, attributes, list, repository, timestamp, write};
+use crate::download;
 
 async fn find(engine: &Engine, bucket: &str, key: &str, id: &str) -> S3Result<Upload> {
-    engine.upload(&repository(bucket)?, key, id).await.map_err(from_engine)
+    engine.upload(&repository(bucket)?, key, id).await.and_then(Upload::still_open).map_err(from_engine)
 }
 
 fn etag(part: &Part) -> Option<ETag> {
@@ -32,12 +24,19 @@ pub async fn create(
     engine: &Engine,
     request: S3Request<CreateMultipartUploadInput>,
 ) -> S3Result<CreateMultipartUploadOutput> {
+    let actor = actor(&request)?;
     let CreateMultipartUploadInput { bucket, key, metadata, checksum_algorithm, checksum_type, .. } = request.input;
     let attributes = attributes::from_request(&request.headers, metadata)?;
     let algorithm = checksum_algorithm.as_ref().map(|name| Algorithm::named(name.as_str())).transpose()?;
-    let target = write::target(engine, &bucket, &key).await?;
-    let id = engine.open_upload(&target, attributes, algorithm.map_or("", |algorithm| algorithm.name)).await;
-    let upload_id = Some(id.map_err(from_engine)?);
+    let of_whole = algorithm.map(|algorithm| algorithm.is_of_whole(checksum_type.as_ref().map(|kind| kind.as_str())));
+    let new = NewUpload {
+        attributes,
+        checksum_algorithm: algorithm.map_or("", |algorithm| algorithm.name).to_owned(),
+        checksum_of_whole: of_whole.transpose()? == Some(true),
+        presigned: false,
+    };
+    let target = write::target(engine, &actor, &bucket, &key).await?;
+    let upload_id = Some(engine.open_upload(&target, new).await.map_err(from_engine)?.record.id);
     Ok(CreateMultipartUploadOutput {
         bucket: Some(bucket),
         key: Some(key),
@@ -69,7 +68,7 @@ pub async fn upload_part(
 ) -> S3Result<S3Response<UploadPartOutput>> {
     let (body, input) = (request.input.body.take(), &request.input);
     let upload = find(engine, &input.bucket, &input.key, &input.upload_id).await?;
-    let content = checksum::verified(&request, body, upload.checksum_algorithm())?;
+    let content = checksum::verified(&request, body, &upload.record.checksum_algorithm)?;
     let part = add_part(engine, &upload, input.part_number, content).await?;
     let output = UploadPartOutput { e_tag: etag(&part), ..Default::default() };
     Ok(S3Response::with_headers(output, checksum::response_headers(&part.checksums)))
@@ -79,16 +78,9 @@ pub async fn copy_part(engine: &Engine, request: S3Request<UploadPartCopyInput>)
     let input = request.input;
     let upload = find(engine, &input.bucket, &input.key, &input.upload_id).await?;
     let source = write::copy_source(engine, &input.copy_source, &request.headers).await?;
-    let size = source.entry.size;
-    let range = match &input.copy_source_range {
-        None => 0..size,
-        // Unlike a read's, this range must give both ends, and lie inside the object.
-        Some(header) => download::parse_range(header, u64::MAX)
-            .filter(|range| !range.is_empty() && range.end <= size)
-            .ok_or_else(|| s3_error!(InvalidArgument, "{header:?} is not a range of a source of {size} bytes"))?,
-    };
+    let range = download::copy_range(input.copy_source_range.as_deref(), source.entry.size).map_err(invalid)?;
     let content = source.content(range).await.map_err(from_engine)?;
-    let content = checksum::hashed(content, Vec::new(), upload.checksum_algorithm(), || None)?;
+    let content = checksum::hashed(content, Vec::new(), &upload.record.checksum_algorithm, || None)?;
     let part = add_part(engine, &upload, input.part_number, content).await?;
     let [checksum_crc32, checksum_crc32c, checksum_crc64nvme, checksum_sha1, checksum_sha256] =
         checksum::encoded(&part.checksums);
@@ -136,61 +128,6 @@ pub async fn list_parts(engine: &Engine, input: ListPartsInput) -> S3Result<List
         parts: Some(parts.collect()),
         ..Default::default()
     })
-}
-
-fn check_listed_checksums(listed: &CompletedPart, part: &Part) -> S3Result<()> {
-    let given = [
-        &listed.checksum_crc32,
-        &listed.checksum_crc32c,
-        &listed.checksum_crc64nvme,
-        &listed.checksum_sha1,
-        &listed.checksum_sha256,
-    ];
-    let differs = |(given, recorded): (&Option<String>, Option<String>)| {
-        given.as_ref().is_some_and(|given| !given.is_empty()) && *given != recorded
-    };
-    if given.into_iter().zip(checksum::encoded(&part.checksums)).any(differs) {
-        return Err(s3_error!(InvalidPart, "part {} was not uploaded with that checksum", part.number));
-    }
-    Ok(())
-}
-
-pub async fn complete(
-    engine: &Arc<Engine>,
-    request: S3Request<CompleteMultipartUploadInput>,
-) -> S3Result<CompleteMultipartUploadOutput> {
-    let CompleteMultipartUploadInput { bucket, key, upload_id, multipart_upload, mpu_object_size, .. } = request.input;
-    let precondition = conditions::for_write(&request.headers).map_err(invalid)?;
-    let upload = find(engine, &bucket, &key, &upload_id).await?;
-    let listed = multipart_upload.and_then(|upload| upload.parts).unwrap_or_default();
-    let wanted =
-        listed.iter().map(|part| Some((part.part_number?.try_into().ok()?, part.e_tag.as_ref()?.value().to_owned())));
-    let wanted = wanted.collect::<Option<Vec<_>>>().filter(|wanted| !wanted.is_empty());
-    let wanted = wanted
-        .ok_or_else(|| s3_error!(MalformedXML, "a completion must list its parts, each with its number and ETag"))?;
-    let parts = engine.choose_parts(&upload, &wanted).await.map_err(from_engine)?;
-    listed.iter().zip(&parts).try_for_each(|(listed, part)| check_listed_checksums(listed, part))?;
-    checksum::verify_completion(&request.headers, &parts)?;
-    let size: u64 = parts.iter().map(|part| part.size).sum();
-    if mpu_object_size.is_some_and(|expected| expected != size as i64) {
-        return Err(s3_error!(InvalidRequest, "x-amz-mp-object-size is not the {size} bytes that the parts have"));
-    }
-    let location = Some(request.uri.path().to_owned());
-    let completion = engine.clone().complete_upload(upload, parts, precondition).map(|entry| {
-        let e_tag = Some(ETag::Strong(entry.map_err(from_engine)?.etag));
-        Ok(CompleteMultipartUploadOutput {
-            bucket: Some(bucket),
-            key: Some(key),
-            e_tag,
-            location,
-            ..Default::default()
-        })
-    });
-    let mut completion = completion.boxed();
-    match tokio::time::timeout(QUICK_COMPLETION, &mut completion).await {
-        Ok(output) => output,
-        Err(_) => Ok(CompleteMultipartUploadOutput { future: Some(completion), ..Default::default() }),
-    }
 }
 
 pub async fn abort(engine: &Engine, input: AbortMultipartUploadInput) -> S3Result<AbortMultipartUploadOutput> {

@@ -3,20 +3,25 @@
 
 use std::sync::Arc;
 
-use http::{Extensions, HeaderMap, Method, Uri};
+use http::header::{LOCATION, RANGE};
+use http::{Extensions, HeaderMap, Method, StatusCode, Uri};
 use s3s::dto::{GetObjectTaggingInput, GetObjectTaggingOutput};
 use s3s::route::S3Route;
 use s3s::{Body, S3Request, S3Response, S3Result, s3_error};
-use varve_engine::{Engine, Error, Object, Place};
+use varve_engine::{Engine, Error, Object, Place, SignedLocation};
+use varve_model::{Entry, PartRun};
 
-use super::error::{from_engine, from_refusal, invalid};
-use super::{access, attributes, repository};
-use crate::download;
-use crate::headers::set_header;
+use super::error::{custom, from_engine, from_refusal, invalid};
+use super::{access, attributes, checksum, repository};
+use crate::conditions::{self, Verdict};
+use crate::headers::{set_header, text};
 use crate::query::{Query, percent_decode};
+use crate::router::Shared;
+use crate::{download, signed};
 
-/// Each sets the header that it names.
-const OVERRIDES: [&str; 6] = [
+/// Each of the others sets the header that it names.
+const QUERY_KEYS: [&str; 7] = [
+    "partNumber",
     "response-cache-control",
     "response-content-disposition",
     "response-content-encoding",
@@ -24,13 +29,57 @@ const OVERRIDES: [&str; 6] = [
     "response-content-type",
     "response-expires",
 ];
+/// A client that says this in its User-Agent, as lakeFS lets it, reads straight from the blockstore.
+const FOLLOWS_REDIRECTS: &str = "s3RedirectionSupport";
 
-pub struct Reads(pub Arc<Engine>);
+pub struct Reads(pub Arc<Shared>);
 
-fn bucket_and_key(uri: &Uri) -> Option<(String, String)> {
-    let path = percent_decode(uri.path()).ok()?;
-    let (bucket, key) = path.strip_prefix('/')?.split_once('/').filter(|(_, key)| !key.is_empty())?;
-    Some((bucket.to_owned(), key.to_owned()))
+impl Reads {
+    fn bucket_and_key(&self, uri: &Uri, headers: &HeaderMap) -> Option<(String, String)> {
+        let path = percent_decode(uri.path()).ok()?;
+        let path = path.strip_prefix('/')?;
+        let in_host = text(headers, "host").and_then(|host| self.0.settings.bucket_of(host));
+        let (bucket, key) = in_host.map(|bucket| (bucket, path)).or_else(|| path.split_once('/'))?;
+        (!key.is_empty())
+            .then(|| (if in_host.is_some() { bucket.to_ascii_lowercase() } else { bucket.to_owned() }, key.to_owned()))
+    }
+
+    /// Where the blockstore serves the object itself, for a client that can go there.
+    async fn redirect(
+        &self,
+        request: &S3Request<Body>,
+        key: &str,
+        object: &Object,
+    ) -> S3Result<Option<S3Response<Body>>> {
+        let is_plain = request.method == Method::GET
+            && Query::of(&request.uri).is_ok_and(|query| query.names().all(|name| !QUERY_KEYS.contains(&name)))
+            && conditions::judge_read(&request.headers, "", &object.entry) == Verdict::Proceed;
+        let asks = text(&request.headers, "user-agent").is_some_and(|agent| agent.contains(FOLLOWS_REDIRECTS));
+        if !(asks && is_plain && self.0.engine.presigns()) {
+            return Ok(None);
+        }
+        let presigned = self.0.engine.presign_read(&object.repository, &object.entry, &signed::attachment(key)).await;
+        let SignedLocation::Url(url) = presigned.map_err(from_engine)?.location else { return Ok(None) };
+        let mut response = S3Response::with_status(Body::empty(), StatusCode::TEMPORARY_REDIRECT);
+        Ok(set_header(&mut response.headers, LOCATION, &url).then_some(response))
+    }
+}
+
+/// Turns a request for one part into one for its range. An object that was not uploaded in parts has one.
+fn ask_for_part(headers: &mut HeaderMap, entry: &Entry, number: &str) -> S3Result<()> {
+    let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+    let index = index.filter(|_| !headers.contains_key(RANGE));
+    let index =
+        index.ok_or_else(|| s3_error!(InvalidArgument, "partNumber counts from 1, and cannot go with a Range"))?;
+    let mut sizes = PartRun::sizes(&entry.parts).into_iter().chain(entry.parts.is_empty().then_some(entry.size));
+    let start: u64 = sizes.by_ref().take(index).sum();
+    let no_such =
+        || custom(StatusCode::RANGE_NOT_SATISFIABLE, "InvalidPartNumber", "the object has no such part".into());
+    let size = sizes.next().ok_or_else(no_such)?;
+    if entry.size > 0 {
+        set_header(headers, RANGE, &format!("bytes={start}-{}", start + size.max(1) - 1));
+    }
+    Ok(())
 }
 
 async fn find(engine: &Engine, bucket: &str, key: String) -> S3Result<Object> {
@@ -50,22 +99,34 @@ pub async fn tagging(engine: &Engine, input: GetObjectTaggingInput) -> S3Result<
 impl S3Route for Reads {
     fn is_match(&self, method: &Method, uri: &Uri, headers: &HeaderMap, _: &mut Extensions) -> bool {
         (method == Method::GET || method == Method::HEAD)
-            && bucket_and_key(uri).is_some()
-            && Query::of(uri).is_ok_and(|query| access::unknown_key(&query, headers, &OVERRIDES).is_none())
+            && self.bucket_and_key(uri, headers).is_some()
+            && Query::of(uri).is_ok_and(|query| access::unknown_key(&query, headers, &QUERY_KEYS).is_none())
     }
 
     async fn check_access(&self, request: &mut S3Request<Body>) -> S3Result<()> {
-        access::check_caller(request.credentials.as_ref(), &request.headers)
+        access::check_caller(&self.0, request.credentials.as_ref(), &request.headers).await.map(drop)
     }
 
-    async fn call(&self, request: S3Request<Body>) -> S3Result<S3Response<Body>> {
-        let (bucket, key) = bucket_and_key(&request.uri).ok_or_else(|| s3_error!(InvalidURI))?;
-        let object = find(&self.0, &bucket, key).await?;
+    async fn call(&self, mut request: S3Request<Body>) -> S3Result<S3Response<Body>> {
+        let (bucket, key) = self.bucket_and_key(&request.uri, &request.headers).ok_or_else(|| s3_error!(InvalidURI))?;
+        let (object, query) =
+            (find(&self.0.engine, &bucket, key.clone()).await?, Query::of(&request.uri).map_err(invalid)?);
+        if let Some(redirect) = self.redirect(&request, &key, &object).await? {
+            return Ok(redirect);
+        }
+        let (entry, part) = (&object.entry, query.get("partNumber"));
+        part.map(|number| ask_for_part(&mut request.headers, entry, number)).transpose()?;
         let response = download::respond(&object, &request.method, &request.headers).await.map_err(from_refusal)?;
         let (mut parts, body) = response.into_parts();
-        attributes::add_metadata(&mut parts.headers, &object.entry.attributes.metadata);
-        let query = Query::of(&request.uri).map_err(invalid)?;
-        for (name, value) in OVERRIDES.into_iter().filter_map(|name| Some((name, query.get(name)?))) {
+        attributes::add_metadata(&mut parts.headers, &entry.attributes.metadata);
+        if part.is_some() && !entry.parts.is_empty() {
+            parts.headers.insert("x-amz-mp-parts-count", entry.parts.iter().map(|run| run.count).sum::<u64>().into());
+        }
+        // A client would check a range against it, too.
+        if parts.status == StatusCode::OK && text(&request.headers, "x-amz-checksum-mode") == Some("ENABLED") {
+            checksum::add_to_read(&mut parts.headers, entry.checksum.as_ref());
+        }
+        for (name, value) in QUERY_KEYS[1..].iter().filter_map(|name| Some((name, query.get(name)?))) {
             if !set_header(&mut parts.headers, name.trim_start_matches("response-"), value) {
                 return Err(s3_error!(InvalidArgument, "{name} is not a valid header value"));
             }

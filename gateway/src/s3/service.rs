@@ -6,7 +6,7 @@ use s3s::dto::*;
 use s3s::{S3, S3Request, S3Response, S3Result};
 use varve_engine::Engine;
 
-use super::{buckets, list, multipart, read, write};
+use super::{buckets, completion, list, multipart, read, uploads, write};
 
 type Reply<T> = S3Result<S3Response<T>>;
 
@@ -16,6 +16,14 @@ pub struct Operations(pub Arc<Engine>);
 impl S3 for Operations {
     async fn list_buckets(&self, request: S3Request<ListBucketsInput>) -> Reply<ListBucketsOutput> {
         buckets::list(&self.0, request.input).await.map(S3Response::new)
+    }
+
+    async fn create_bucket(&self, request: S3Request<CreateBucketInput>) -> Reply<CreateBucketOutput> {
+        buckets::create(&self.0, request).await.map(S3Response::new)
+    }
+
+    async fn delete_bucket(&self, request: S3Request<DeleteBucketInput>) -> Reply<DeleteBucketOutput> {
+        buckets::delete(&self.0, request).await.map(S3Response::new)
     }
 
     async fn head_bucket(&self, request: S3Request<HeadBucketInput>) -> Reply<HeadBucketOutput> {
@@ -58,7 +66,7 @@ impl S3 for Operations {
     }
 
     async fn delete_objects(&self, request: S3Request<DeleteObjectsInput>) -> Reply<DeleteObjectsOutput> {
-        write::delete_many(&self.0, request.input).await.map(S3Response::new)
+        write::delete_many(&self.0, request).await.map(S3Response::new)
     }
 
     async fn create_multipart_upload(
@@ -76,6 +84,13 @@ impl S3 for Operations {
         multipart::copy_part(&self.0, request).await.map(S3Response::new)
     }
 
+    async fn list_multipart_uploads(
+        &self,
+        request: S3Request<ListMultipartUploadsInput>,
+    ) -> Reply<ListMultipartUploadsOutput> {
+        uploads::list(&self.0, request.input).await.map(S3Response::new)
+    }
+
     async fn list_parts(&self, request: S3Request<ListPartsInput>) -> Reply<ListPartsOutput> {
         multipart::list_parts(&self.0, request.input).await.map(S3Response::new)
     }
@@ -84,7 +99,7 @@ impl S3 for Operations {
         &self,
         request: S3Request<CompleteMultipartUploadInput>,
     ) -> Reply<CompleteMultipartUploadOutput> {
-        multipart::complete(&self.0, request).await.map(S3Response::new)
+        completion::complete(&self.0, request).await.map(S3Response::new)
     }
 
     async fn abort_multipart_upload(

@@ -3,15 +3,16 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
 use s3s::dto::{
-    CopyObjectInput, CopyObjectOutput, CopyObjectResult, CopySource, DeleteObjectInput, DeleteObjectOutput,
-    DeleteObjectsInput, DeleteObjectsOutput, DeletedObject, ETag, ObjectIdentifier, PutObjectInput, PutObjectOutput,
+    ChecksumType, CopyObjectInput, CopyObjectOutput, CopyObjectResult, CopySource, DeleteObjectInput,
+    DeleteObjectOutput, DeleteObjectsInput, DeleteObjectsOutput, DeletedObject, ETag, ObjectIdentifier, PutObjectInput,
+    PutObjectOutput,
 };
 use s3s::{S3Request, S3Response, S3Result, s3_error};
-use varve_engine::{Engine, Error, Object, Place, Precondition, Target};
+use varve_engine::{Actor, Engine, Error, Object, Place, Precondition, Target};
 use varve_model::{Entry, RepositoryName};
 
-use super::error::{from_engine, invalid};
-use super::{attributes, checksum, repository, timestamp};
+use super::error::from_engine;
+use super::{actor, attributes, checksum, precondition, repository, timestamp};
 use crate::conditions::{self, Verdict};
 
 const KEYS_IN_ONE_DELETE: usize = 1000;
@@ -19,17 +20,17 @@ const KEYS_IN_ONE_DELETE: usize = 1000;
 const DELETES_AT_ONCE: usize = 128;
 const EMPTY_MD5: &str = "d41d8cd98f00b204e9800998ecf8427e";
 
-pub async fn target(engine: &Engine, bucket: &str, key: &str) -> S3Result<Target> {
-    engine.target(&repository(bucket)?, &Place::Key(key.to_owned())).await.map_err(from_engine)
+pub async fn target(engine: &Engine, actor: &Actor, bucket: &str, key: &str) -> S3Result<Target> {
+    engine.target(actor, &repository(bucket)?, &Place::Key(key.to_owned())).await.map_err(from_engine)
 }
 
 pub async fn put(engine: &Engine, mut request: S3Request<PutObjectInput>) -> S3Result<S3Response<PutObjectOutput>> {
     let body = request.input.body.take();
     let (content, digests) = checksum::verified(&request, body, "")?;
-    let precondition = conditions::for_write(&request.headers).map_err(invalid)?;
+    let (actor, precondition) = (actor(&request)?, precondition(&request.headers)?);
     let PutObjectInput { bucket, key, metadata, .. } = request.input;
     let attributes = attributes::from_request(&request.headers, metadata)?;
-    let etag = match target(engine, &bucket, &key).await {
+    let etag = match target(engine, &actor, &bucket, &key).await {
         Ok(target) => engine.put(&target, content, attributes, &precondition).await.map_err(from_engine)?.entry.etag,
         // File systems make a marker for every folder above a file, the branch's own too.
         Err(error)
@@ -69,8 +70,8 @@ pub async fn copy_source(engine: &Engine, source: &CopySource, headers: &HeaderM
 }
 
 pub async fn copy(engine: &Engine, request: S3Request<CopyObjectInput>) -> S3Result<CopyObjectOutput> {
+    let (actor, precondition) = (actor(&request)?, precondition(&request.headers)?);
     let (headers, input) = (request.headers, request.input);
-    let precondition = conditions::for_write(&headers).map_err(invalid)?;
     let replacement = match input.metadata_directive.as_ref().map(|directive| directive.as_str()) {
         None | Some("COPY") => None,
         Some("REPLACE") => Some(attributes::from_request(&headers, input.metadata)?),
@@ -79,30 +80,62 @@ pub async fn copy(engine: &Engine, request: S3Request<CopyObjectInput>) -> S3Res
         }
     };
     let attributes = |entry: &Entry| replacement.clone().unwrap_or_else(|| entry.attributes.clone());
-    let target = target(engine, &input.bucket, &input.key).await?;
+    let target = target(engine, &actor, &input.bucket, &input.key).await?;
     let onto_itself = source_key(&input.copy_source)? == (&input.bucket, &input.key);
-    let copy = if onto_itself && matches!(precondition, Precondition::None) {
-        engine.update_attributes(target, |entry| check_source(&headers, entry).map(|()| attributes(entry))).await
-    } else {
-        let source = copy_source(engine, &input.copy_source, &headers).await?;
-        engine.copy(&source, &target, attributes(&source.entry), &precondition).await
+    let copy = match input.checksum_algorithm {
+        None if onto_itself && matches!(precondition, Precondition::None) => {
+            engine.update_attributes(target, |entry| check_source(&headers, entry).map(|()| attributes(entry))).await
+        }
+        algorithm => {
+            let mut source = copy_source(engine, &input.copy_source, &headers).await?;
+            // Reading takes time, and what is written to the key meanwhile must not be replaced by its old bytes.
+            let unchanged = Precondition::Entry(source.entry.clone());
+            let precondition =
+                if onto_itself && matches!(precondition, Precondition::None) { unchanged } else { precondition };
+            if let Some(algorithm) = algorithm {
+                give_checksum(&mut source, algorithm.as_str()).await?;
+            }
+            engine.copy(&source, &target, attributes(&source.entry), &precondition).await
+        }
     };
     let entry = copy.map_err(from_engine)?.entry;
-    let (e_tag, last_modified) = (Some(ETag::Strong(entry.etag)), Some(timestamp(entry.modified_ms)));
-    Ok(CopyObjectOutput {
-        copy_object_result: Some(CopyObjectResult { e_tag, last_modified, ..Default::default() }),
-        ..Default::default()
-    })
+    let ([checksum_crc32, checksum_crc32c, checksum_crc64nvme, checksum_sha1, checksum_sha256], kind) =
+        checksum::of_object(entry.checksum.as_ref());
+    let result = CopyObjectResult {
+        e_tag: Some(ETag::Strong(entry.etag)),
+        last_modified: Some(timestamp(entry.modified_ms)),
+        checksum_crc32,
+        checksum_crc32c,
+        checksum_crc64nvme,
+        checksum_sha1,
+        checksum_sha256,
+        checksum_type: kind.map(ChecksumType::from_static),
+    };
+    Ok(CopyObjectOutput { copy_object_result: Some(result), ..Default::default() })
+}
+
+/// Reads the object, unless it has such a checksum already.
+async fn give_checksum(object: &mut Object, algorithm: &str) -> S3Result<()> {
+    if object.entry.checksum.as_ref().is_none_or(|kept| !kept.algorithm.eq_ignore_ascii_case(algorithm)) {
+        let content = object.content(0..object.entry.size).await.map_err(from_engine)?;
+        let (content, _) = checksum::hashed(content, Vec::new(), algorithm, || None)?;
+        let read = content.body.try_for_each(async |_| Ok(())).await;
+        read.map_err(|cause| from_engine(varve_blockstore::Error::Body(cause).into()))?;
+        object.entry.checksum = content.checksum.get().cloned();
+    }
+    Ok(())
 }
 
 async fn delete_key(
     engine: &Engine,
+    actor: &Actor,
     repository: &RepositoryName,
     key: &str,
     precondition: &Precondition,
 ) -> Result<(), Error> {
-    let result =
-        async { engine.delete(&engine.target(repository, &Place::Key(key.to_owned())).await?, precondition).await };
+    let result = async {
+        engine.delete(&engine.target(actor, repository, &Place::Key(key.to_owned())).await?, precondition).await
+    };
     match result.await {
         // No object has such a key, so there is nothing to do.
         Err(Error::BranchNotFound(_) | Error::Invalid(_)) if matches!(precondition, Precondition::None) => Ok(()),
@@ -111,14 +144,15 @@ async fn delete_key(
 }
 
 pub async fn delete(engine: &Engine, request: S3Request<DeleteObjectInput>) -> S3Result<DeleteObjectOutput> {
-    let precondition = conditions::for_write(&request.headers).map_err(invalid)?;
-    delete_key(engine, &repository(&request.input.bucket)?, &request.input.key, &precondition)
+    let (actor, precondition) = (actor(&request)?, precondition(&request.headers)?);
+    delete_key(engine, &actor, &repository(&request.input.bucket)?, &request.input.key, &precondition)
         .await
         .map_err(from_engine)?;
     Ok(DeleteObjectOutput::default())
 }
 
-pub async fn delete_many(engine: &Engine, input: DeleteObjectsInput) -> S3Result<DeleteObjectsOutput> {
+pub async fn delete_many(engine: &Engine, request: S3Request<DeleteObjectsInput>) -> S3Result<DeleteObjectsOutput> {
+    let (actor, input) = (&actor(&request)?, request.input);
     let (repository, objects) = (&repository(&input.bucket)?, input.delete.objects);
     if !(1..=KEYS_IN_ONE_DELETE).contains(&objects.len()) {
         return Err(s3_error!(MalformedXML, "a request must list 1 to {KEYS_IN_ONE_DELETE} keys"));
@@ -131,7 +165,7 @@ pub async fn delete_many(engine: &Engine, input: DeleteObjectsInput) -> S3Result
     }
     let deletes = stream::iter(objects).map(|ObjectIdentifier { key, e_tag, .. }| async move {
         let precondition = e_tag.map_or(Precondition::None, |etag| Precondition::Etag(etag.into_value()));
-        match delete_key(engine, repository, &key, &precondition).await {
+        match delete_key(engine, actor, repository, &key, &precondition).await {
             // These are not about the key, and clients retry only a whole request.
             Err(error @ (Error::RepositoryNotFound | Error::Unavailable(_) | Error::Overloaded)) => {
                 Err(from_engine(error))

@@ -21,13 +21,16 @@ pub fn install(txn: &mut Transaction<'_>, command: Install) -> Result<Installati
     Ok(installation)
 }
 
-pub fn attach(txn: &mut Transaction<'_>, Attach { id, backup_interval_ms }: Attach) -> Result<()> {
+pub fn attach(txn: &mut Transaction<'_>, command: Attach) -> Result<()> {
+    let Attach { id, backup_interval_ms, reflog_retention_ms } = command;
     let installation = load(txn)?;
     // A backup was restored while the gateway was starting.
     if installation.id != id {
         return Err(refusal(Reason::Stale, id));
     }
-    txn.put(keys::INSTALLATION, &Installation { blockstore_marked: true, backup_interval_ms, ..installation });
+    let installation =
+        Installation { blockstore_marked: true, backup_interval_ms, reflog_retention_ms, ..installation };
+    txn.put(keys::INSTALLATION, &installation);
     txn.put(keys::ATTACHED, &true);
     Ok(jobs::schedule_backup(txn)?)
 }

@@ -1,18 +1,18 @@
-//! The one step by which commit, merge, revert, cherry-pick, reset and compaction take effect.
+//! The one step by which commit, merge, revert, import, reset, compaction and the like take effect.
 
 use varve_proto::land::Head;
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, Generation, KeyRange, Land};
 
-use super::refs;
+use super::{access, activities, pulls, reflog, refs};
 use crate::keys;
 use crate::planted::Bug;
 use crate::records::{Records, Result, refusal};
 use crate::transaction::Transaction;
 
 pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
-    let repository = command.repository;
-    let mut branch = txn.branch(repository, &command.branch)?;
+    let (repository, cause) = (command.repository, command.cause());
+    let mut branch = access::branch(txn, repository, &command.branch, Some(cause))?;
     if branch.version != command.version && !Bug::NoVersionCheck.is_planted() {
         return Err(refusal(Reason::Stale, branch.name));
     }
@@ -22,6 +22,13 @@ pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
     if command.require_clean && branch.generations().any(|generation| generation.writes > 0) {
         return Err(refusal(Reason::DirtyBranch, branch.name));
     }
+    for (generation, paths) in
+        branch.generations().flat_map(|one| command.require_quiet.iter().map(move |paths| (one, paths)))
+    {
+        if txn.scan(keys::staged(repository, generation.number).range(paths)).next().transpose()?.is_some() {
+            return Err(refusal(Reason::Contended, &branch.name));
+        }
+    }
     if let Some(paths) = &command.discard {
         discard(txn, repository, &mut branch, paths)?;
     }
@@ -30,7 +37,15 @@ pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
             Head::NewCommit(commit) => refs::add_commit(txn, repository, &commit).map(|()| commit)?,
             Head::ExistingCommit(id) => txn.commit(repository, &id)?,
         };
-        (branch.head, branch.head_tree) = (commit.id, commit.tree);
+        let before = std::mem::replace(&mut branch.head, commit.id);
+        branch.head_tree = commit.tree;
+        reflog::record(txn, repository, &branch, before, cause)?;
+    }
+    if !command.pull_request.is_empty() {
+        pulls::merged(txn, repository, &command.pull_request, branch.head.clone())?;
+    }
+    if !command.activity.is_empty() {
+        activities::landed(txn, repository, &command.activity, branch.head.clone())?;
     }
     branch.base = command.base;
     branch.version = txn.next_number(&keys::repository_counter(repository))?;

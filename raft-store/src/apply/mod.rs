@@ -1,19 +1,25 @@
 //! The state machine: `(state, entry) → (writes, result)`, one file for each family of commands.
 
+mod access;
+mod activities;
+mod expiry;
 mod installation;
 mod jobs;
 mod land;
+mod pulls;
+mod reflog;
 mod refs;
 mod repositories;
 mod restore;
 mod sessions;
+mod settings;
 mod staging;
 mod uploads;
 
 use std::io;
 
 use varve_proto::log_entry::Payload;
-use varve_proto::{Applied, BatchResult, Command, Empty, LogEntry, Membership, Outcome, Proposal};
+use varve_proto::{Applied, BatchResult, Cause, Command, Empty, LogEntry, Membership, Outcome, Proposal};
 use varve_proto::{command, outcome, proposal};
 
 use crate::keys;
@@ -63,6 +69,7 @@ fn unknown() -> io::Error {
 
 fn command(txn: &mut Transaction<'_>, command: Command) -> io::Result<Outcome> {
     let kind = command.kind.ok_or_else(unknown)?;
+    txn.actor = command.actor.unwrap_or_default();
     outcome(txn, |txn| dispatch(txn, kind))
 }
 
@@ -94,7 +101,10 @@ fn dispatch(txn: &mut Transaction<'_>, kind: command::Kind) -> Result<outcome::K
         C::ActivateRepository(command) => repositories::activate(txn, command).map(O::Repository),
         C::DeleteRepository(command) => repositories::delete(txn, command).map(done),
         C::PurgeRepository(command) => repositories::purge(txn, command).map(done),
-        C::CreateBranch(command) => refs::create_branch(txn, command).map(done),
+        C::SetProtection(command) => settings::set_protection(txn, command).map(done),
+        C::ChangeMetadata(command) => settings::change_metadata(txn, command).map(done),
+        C::CreateBranch(command) => refs::create_branch(txn, command, Cause::Create).map(done),
+        C::RestoreBranch(command) => refs::restore_branch(txn, command).map(O::Branch),
         C::DeleteBranch(command) => refs::delete_branch(txn, command).map(done),
         C::CreateTag(command) => refs::create_tag(txn, command).map(done),
         C::DeleteTag(command) => refs::delete_tag(txn, command).map(done),
@@ -103,7 +113,12 @@ fn dispatch(txn: &mut Transaction<'_>, kind: command::Kind) -> Result<outcome::K
         C::Land(command) => land::land(txn, command).map(done),
         C::OpenUpload(command) => uploads::open(txn, command).map(done),
         C::RecordPart(command) => uploads::record_part(txn, command).map(done),
-        C::AbortUpload(command) => uploads::close(txn, command.repository, &command.upload).map(done),
+        C::AbortUpload(command) => uploads::close(txn, command.repository, &command.upload, None).map(done),
+        C::CreatePullRequest(command) => pulls::create(txn, command).map(done),
+        C::UpdatePullRequest(command) => pulls::update(txn, command).map(done),
+        C::BeginActivity(command) => activities::begin(txn, command).map(done),
+        C::ReportProgress(command) => activities::report(txn, command).map(done),
+        C::LoadRefs(command) => activities::load_refs(txn, command).map(done),
         C::ClaimJob(command) => jobs::claim(txn, command).map(O::Job),
         C::FinishJob(command) => jobs::finish(txn, command).map(done),
     }

@@ -1,13 +1,15 @@
 use varve_proto::refusal::Reason;
-use varve_proto::{Branch, Commit, CreateBranch, CreateTag, DeleteBranch, DeleteTag, Generation};
+use varve_proto::{Branch, Cause, Commit, CreateBranch, CreateTag, DeleteBranch, DeleteTag, Generation};
+use varve_proto::{ReflogEntry, RestoreBranch};
 
+use super::{access, reflog};
 use crate::keys;
 use crate::records::{Records, Result, refusal, required, text};
 use crate::transaction::Transaction;
 
-pub fn create_branch(txn: &mut Transaction<'_>, command: CreateBranch) -> Result<()> {
+pub fn create_branch(txn: &mut Transaction<'_>, command: CreateBranch, cause: Cause) -> Result<()> {
     let CreateBranch { repository, name, commit, hidden } = command;
-    txn.repository(repository)?;
+    access::repository(txn, repository)?;
     if txn.has(&keys::branches(repository).key(&name))? {
         return Err(refusal(Reason::BranchExists, name));
     }
@@ -25,24 +27,36 @@ pub fn create_branch(txn: &mut Transaction<'_>, command: CreateBranch) -> Result
         hidden,
     };
     save_branch(txn, repository, &branch);
-    Ok(())
+    Ok(reflog::record(txn, repository, &branch, Vec::new(), cause)?)
+}
+
+pub fn restore_branch(txn: &mut Transaction<'_>, RestoreBranch { repository, name }: RestoreBranch) -> Result<Branch> {
+    let record = access::repository(txn, repository)?;
+    let deletion = txn.first::<ReflogEntry>(keys::deleted_branches(repository).starting_with(&format!("{name}\0")))?;
+    let Some(ReflogEntry { before: commit, hidden, .. }) = deletion else {
+        txn.branch_of(&record, &name)?;
+        return Err(refusal(Reason::BranchExists, name));
+    };
+    create_branch(txn, CreateBranch { repository, name: name.clone(), commit, hidden }, Cause::Restore)?;
+    txn.branch_of(&record, &name)
 }
 
 pub fn delete_branch(txn: &mut Transaction<'_>, DeleteBranch { repository, name }: DeleteBranch) -> Result<()> {
-    if txn.repository(repository)?.default_branch == name {
+    if access::repository(txn, repository)?.default_branch == name {
         return Err(refusal(Reason::DefaultBranch, name));
     }
-    for generation in txn.branch(repository, &name)?.generations() {
+    let branch = txn.branch(repository, &name)?;
+    for generation in branch.generations() {
         txn.clear(keys::staged(repository, generation.number).all())?;
     }
     txn.delete(keys::branches(repository).key(&name));
     txn.delete(keys::branch_folders(repository).key(format!("{name}/")));
-    Ok(())
+    Ok(reflog::record(txn, repository, &branch, branch.head.clone(), Cause::Delete)?)
 }
 
 pub fn create_tag(txn: &mut Transaction<'_>, CreateTag { repository, tag }: CreateTag) -> Result<()> {
     let tag = required(tag, "tag")?;
-    txn.repository(repository)?;
+    access::repository(txn, repository)?;
     let key = keys::tags(repository).key(&tag.name);
     if txn.has(&key)? {
         return Err(refusal(Reason::TagExists, tag.name));
@@ -54,7 +68,7 @@ pub fn create_tag(txn: &mut Transaction<'_>, CreateTag { repository, tag }: Crea
 }
 
 pub fn delete_tag(txn: &mut Transaction<'_>, DeleteTag { repository, name }: DeleteTag) -> Result<()> {
-    txn.repository(repository)?;
+    access::repository(txn, repository)?;
     let key = keys::tags(repository).key(&name);
     if !txn.has(&key)? {
         return Err(refusal(Reason::TagNotFound, name));

@@ -1,11 +1,12 @@
 //! A repository goes from initial to active to deleting. Only an active one can be seen or used, and in
 //! either other state a job stands ready to remove it, so no crash leaves half a repository.
 
+use varve_model::TreeId;
 use varve_proto::refusal::Reason;
 use varve_proto::repository::State;
 use varve_proto::{
-    ActivateRepository, BeginRepository, CreateBranch, DeleteRepository, JOB_LEASE_MS, PurgeRepository, Repository,
-    Task,
+    ActivateRepository, BeginRepository, Branch, Cause, CreateBranch, DeleteRepository, JOB_LEASE_MS, PurgeRepository,
+    Repository, Task,
 };
 
 use super::{installation, jobs, refs};
@@ -43,14 +44,23 @@ fn overlaps_a_namespace(txn: &Transaction<'_>, namespace: &str) -> Result<bool> 
     Ok(txn.first::<u64>(namespaces.starting_with(namespace))?.is_some())
 }
 
+/// Nobody may read a repository's files by importing or linking them, nor count on what its owner may delete.
+pub fn check_source(txn: &Transaction<'_>, prefix: &str) -> Result<()> {
+    if overlaps_a_namespace(txn, prefix)? { Err(refusal(Reason::SourceInNamespace, prefix)) } else { Ok(()) }
+}
+
 pub fn activate(txn: &mut Transaction<'_>, command: ActivateRepository) -> Result<Repository> {
     let mut repository = txn.repository_in(command.repository, State::Initial)?;
-    let commit = required(command.first_commit, "first commit")?;
     repository.set_state(State::Active);
     txn.put(keys::repository(repository.id), &repository);
-    refs::add_commit(txn, repository.id, &commit)?;
-    let name = repository.default_branch.clone();
-    refs::create_branch(txn, CreateBranch { repository: repository.id, name, commit: commit.id, hidden: false })?;
+    if let Some(commit) = command.first_commit {
+        refs::add_commit(txn, repository.id, &commit)?;
+        let name = repository.default_branch.clone();
+        let branch = CreateBranch { repository: repository.id, name, commit: commit.id, hidden: false };
+        // A read-only repository has its branch too.
+        txn.actor.force = true;
+        refs::create_branch(txn, branch, Cause::Create)?;
+    }
     jobs::remove(txn, &Task::remove_repository(repository.id))?;
     installation::catalog_changed(txn)?;
     Ok(repository)
@@ -62,11 +72,29 @@ pub fn delete(txn: &mut Transaction<'_>, command: DeleteRepository) -> Result<()
     if repository.state() == State::Deleting {
         return Ok(());
     }
+    txn.actor.check_read_only(repository.read_only && repository.state() == State::Active)?;
+    if command.only_if_empty && !is_empty(txn, &repository)? {
+        return Err(refusal(Reason::RepositoryNotEmpty, repository.name));
+    }
     repository.set_state(State::Deleting);
     txn.put(keys::repository(repository.id), &repository);
     txn.delete(keys::repository_names().key(&repository.name));
     jobs::schedule(txn, Task::remove_repository(repository.id), JOB_LEASE_MS)?;
     Ok(installation::catalog_changed(txn)?)
+}
+
+/// Whether it has at most one commit and one branch, no tag, and no object.
+fn is_empty(txn: &Transaction<'_>, repository: &Repository) -> Result<bool> {
+    let id = repository.id;
+    for (table, most) in [(keys::commits(id), 1), (keys::branches(id), 1), (keys::tags(id), 0)] {
+        if txn.scan(table.all()).nth(most).transpose()?.is_some() {
+            return Ok(false);
+        }
+    }
+    Ok(txn.first::<Branch>(keys::branches(id).all())?.is_none_or(|branch| {
+        [&branch.base, &branch.head_tree].iter().all(|tree| tree[..] == TreeId::EMPTY.0)
+            && branch.generations().all(|generation| generation.writes == generation.deletes)
+    }))
 }
 
 pub fn purge(txn: &mut Transaction<'_>, command: PurgeRepository) -> Result<()> {

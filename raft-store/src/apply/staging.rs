@@ -1,17 +1,21 @@
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, Change, Condition, Seal, Stage, Task};
 
-use super::{jobs, refs, uploads};
+use super::{access, jobs, refs, repositories, uploads};
 use crate::keys;
 use crate::query::staged;
-use crate::records::{Failure, Records, Result, refusal};
+use crate::records::{Records, Result, refusal};
 use crate::transaction::Transaction;
 
 pub fn stage(txn: &mut Transaction<'_>, command: Stage) -> Result<()> {
     let repository = command.repository;
-    let mut branch = txn.branch(repository, &command.branch)?;
+    let mut branch = access::branch(txn, repository, &command.branch, None)?;
     if !command.upload.is_empty() {
-        uploads::close(txn, repository, &command.upload)?;
+        let completed = command.changes.first().and_then(|change| change.entry.clone());
+        uploads::close(txn, repository, &command.upload, completed)?;
+    }
+    if !command.source.is_empty() {
+        repositories::check_source(txn, &command.source)?;
     }
     for Change { path, entry } in command.changes {
         if let Some(condition) = &command.condition {
@@ -34,7 +38,7 @@ fn check(txn: &Transaction<'_>, repository: u64, branch: &Branch, path: &str, co
         None if condition.base == branch.base => condition.found_in_base.as_ref(),
         None => return Err(refusal(Reason::Stale, &branch.name)),
     };
-    condition.check(path, current).map_err(Failure::Refused)
+    Ok(condition.check(path, current)?)
 }
 
 pub fn seal(txn: &mut Transaction<'_>, Seal { repository, branch }: Seal) -> Result<Branch> {

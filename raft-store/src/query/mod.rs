@@ -1,8 +1,10 @@
 //! Reads of the replicated state.
 
 mod history;
+mod reflog;
 mod refs;
 pub mod staged;
+mod uploads;
 
 use std::io;
 
@@ -13,7 +15,6 @@ use crate::keys;
 use crate::records::{Failure, Records, Result, View, refusal, required};
 
 const DUE_JOBS: u32 = 64;
-const OPEN_UPLOADS: u32 = 64;
 
 pub fn answer(view: &View<'_>, query: Query, uptime_ms: u64) -> io::Result<Answer> {
     match required(query.kind, "query").and_then(|kind| dispatch(view, kind, uptime_ms)) {
@@ -39,13 +40,24 @@ fn dispatch(view: &View<'_>, kind: query::Kind, uptime_ms: u64) -> Result<answer
         Q::ReadSealed(query) => A::Staged(staged::sealed(view, query)?),
         Q::ReadCommits(query) => A::Commits(history::commits(view, query)?),
         Q::ListCommits(query) => A::Commits(history::list(view, query)?),
-        Q::ReadUpload(query) => A::Upload(upload(view, query)?),
-        Q::ListUploads(repository) => {
-            let uploads = keys::uploads(repository);
-            A::Uploads(pb::Uploads { uploads: view.page(&uploads, uploads.all(), OPEN_UPLOADS)?.values() })
+        Q::ReadUpload(query) => A::Upload(uploads::read(view, query)?),
+        Q::ListUploads(query) => A::Uploads(uploads::list(view, query)?),
+        Q::RepositoryMetadata(id) => {
+            A::RepositoryMetadata(view.get(&keys::repository_metadata(view.repository(id)?.id))?.unwrap_or_default())
         }
-        Q::DueJobs(_) => {
-            let (uptime_ms, schedule) = (uptime_ms.max(view.get(keys::UPTIME)?.unwrap_or(0)), keys::schedule());
+        Q::ReadReflog(query) => A::Reflog(reflog::read(view, query)?),
+        Q::ListDeletedBranches(query) => {
+            let (entries, resume) = list(view, keys::deleted_branches, query)?;
+            A::Reflog(pb::Reflog { entries, resume })
+        }
+        Q::ListPullRequests(query) => {
+            let (pull_requests, resume) = list(view, keys::pull_requests, query)?;
+            A::PullRequests(pb::PullRequests { pull_requests, resume })
+        }
+        Q::ReadActivity(query) => A::Activity(view.activity(query.repository, &query.id)?),
+        Q::DueJobs(activities) => {
+            let (uptime_ms, schedule) =
+                (uptime_ms.max(view.get(keys::UPTIME)?.unwrap_or(0)), keys::schedule(activities));
             let due = schedule.key("")..schedule.key((uptime_ms + 1).to_be_bytes());
             A::Jobs(pb::Jobs { tasks: view.page(&schedule, due, DUE_JOBS)?.values() })
         }
@@ -63,11 +75,14 @@ fn repositories(view: &View<'_>, query: pb::ListRepositories) -> Result<pb::Repo
     Ok(pb::Repositories { repositories, resume: page.resume })
 }
 
-fn upload(view: &View<'_>, query: pb::ReadUpload) -> Result<pb::UploadParts> {
-    let repository = view.repository_named(&query.repository)?;
-    let upload = view.upload(repository.id, &query.upload)?;
-    let parts = keys::parts(repository.id, &upload.id);
-    let page = view.page(&parts, parts.key(query.first_part.to_be_bytes())..parts.all().end, query.limit)?;
-    let more = page.resume.is_some();
-    Ok(pb::UploadParts { repository: Some(repository), upload: Some(upload), parts: page.values(), more })
+/// A page of one of a repository's tables, and where to go on from.
+fn list<M: prost::Message + Default>(
+    view: &View<'_>,
+    table: fn(u64) -> keys::Keys,
+    query: pb::ListRecords,
+) -> Result<(Vec<M>, Option<Vec<u8>>)> {
+    let table = table(view.repository(query.repository)?.id);
+    let mut page = view.page(&table, table.range(&required(query.names, "names")?), query.limit)?;
+    let resume = page.resume.take();
+    Ok((page.values(), resume))
 }

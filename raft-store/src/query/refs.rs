@@ -6,7 +6,7 @@ use varve_proto::resolve::{self, Only};
 use varve_proto::resolved::Target;
 use varve_proto::{Branch, Commit, KeyRange, ListRefs, Refs, Resolve, Resolved, Staged, Tag};
 
-use super::staged;
+use super::{reflog, staged};
 use crate::keys;
 use crate::records::{Records, Result, View, refusal, required, text};
 
@@ -32,12 +32,16 @@ pub fn resolve(view: &View<'_>, query: Resolve) -> Result<Resolved> {
 fn find(view: &View<'_>, repository: u64, query: &Resolve) -> Result<(usize, Target)> {
     let (first, only) = (&required(query.candidates.first(), "candidates")?.name, query.only());
     if only == Only::Any
+        && query.candidates[0].time_ms.is_none()
         && let Ok(id) = first.parse::<CommitId>()
         && let Some(commit) = view.get(&keys::commits(repository).key(id.to_string()))?
     {
         return Ok((0, Target::Commit(commit)));
     }
     for (index, candidate) in query.candidates.iter().enumerate() {
+        if let Some(time_ms) = candidate.time_ms {
+            return Ok((index, Target::Commit(reflog::head_at(view, repository, &candidate.name, time_ms)?)));
+        }
         if only != Only::Tag
             && let Some(branch) = view.get(&keys::branches(repository).key(&candidate.name))?
         {

@@ -44,7 +44,7 @@ fn used_state() -> Script {
     let mut script = large_state();
     script.sequence = 100;
     script.run("", C::Install(pb::Install { id: "old".into() }));
-    script.run("", C::Attach(pb::Attach { id: "old".into(), backup_interval_ms: 0 }));
+    script.run("", C::Attach(pb::Attach { id: "old".into(), ..Default::default() }));
     script
 }
 
@@ -78,7 +78,7 @@ async fn a_restore_gives_the_same_records_and_shows_nothing_until_it_is_finished
     pieces.iter().for_each(|records| step(&mut new, Kind::Add, 3, records).unwrap());
     step(&mut new, Kind::Finish, 3, &[]).unwrap();
     new.session = new.apply(pb::Batch::default()).session;
-    new.run("", C::Attach(pb::Attach { id: "old".into(), backup_interval_ms: 0 }));
+    new.run("", C::Attach(pb::Attach { id: "old".into(), ..Default::default() }));
     assert_eq!(step(&mut new, Kind::Begin, 2, &[]), Err(Reason::ClusterInUse));
     assert!(records(&new).await == records(&old).await);
 }

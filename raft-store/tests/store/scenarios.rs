@@ -175,10 +175,10 @@ fn an_upload_closes_once_and_only_with_its_write() {
     let present = pb::Condition { expect: Some(Expect::Present(pb::Empty {})), base: vec![1], found_in_base: None };
     s.run("complete if present", complete(Some(present)));
     s.time_ms += 8 * 24 * 60 * 60 * 1000;
-    s.note(Q::DueJobs(pb::Empty {}));
+    s.note(Q::DueJobs(false));
     s.run("complete", complete(None));
     s.run("complete", complete(None));
-    s.note(Q::DueJobs(pb::Empty {}));
+    s.note(Q::DueJobs(false));
     assert_snapshot!(s.transcript, @r#"
     open: ok
     complete if present: ConditionFailedAbsent a
@@ -197,7 +197,7 @@ fn names_never_nest_and_resolve_in_order() {
     };
     let resolve = |names: &[&str]| {
         let candidates =
-            names.iter().map(|&name| pb::resolve::Candidate { name: name.into(), path_offset: 0 }).collect();
+            names.iter().map(|&name| pb::resolve::Candidate { name: name.into(), ..Default::default() }).collect();
         Q::Resolve(pb::Resolve { repository: "lake".into(), candidates, ..Default::default() })
     };
     s.run("branch 01/b", branch(repository, "01/b"));
@@ -233,7 +233,9 @@ fn names_never_nest_and_resolve_in_order() {
 #[test]
 fn a_repository_is_whole_or_absent() {
     let mut s = Script::new();
-    let delete = |repository, from: State| C::DeleteRepository(pb::DeleteRepository { repository, from: from.into() });
+    let delete = |repository, from: State| {
+        C::DeleteRepository(pb::DeleteRepository { repository, from: from.into(), only_if_empty: false })
+    };
     let activate =
         |repository| C::ActivateRepository(pb::ActivateRepository { repository, first_commit: Some(commit(1)) });
     let first = s.begin("lake", "a/b").unwrap();
@@ -242,7 +244,7 @@ fn a_repository_is_whole_or_absent() {
         s.begin(name, namespace);
     }
     s.time_ms += JOB_LEASE_MS;
-    s.note(Q::DueJobs(pb::Empty {}));
+    s.note(Q::DueJobs(false));
     s.run("abandon", delete(first, State::Initial));
     s.run("activate late", activate(first));
     let second = s.begin("lake", "a/bc").unwrap();
@@ -253,7 +255,7 @@ fn a_repository_is_whole_or_absent() {
     s.run("purge the first", C::PurgeRepository(pb::PurgeRepository { repository: first }));
     s.put(first, "a", "1");
     s.show();
-    s.note(Q::DueJobs(pb::Empty {}));
+    s.note(Q::DueJobs(false));
     s.begin("other", "a/b");
     assert_snapshot!(s.transcript, @r"
     begin lake in a/b: ok
@@ -287,11 +289,11 @@ fn a_repository_keeps_its_job_until_it_is_purged() {
     let outcome::Kind::Job(pb::Job { claim, .. }) = claimed else { panic!() };
     s.run(
         "its creator gives up",
-        C::DeleteRepository(pb::DeleteRepository { repository, from: State::Initial.into() }),
+        C::DeleteRepository(pb::DeleteRepository { repository, from: State::Initial.into(), only_if_empty: false }),
     );
     s.run("finish", C::FinishJob(pb::FinishJob { task, claim }));
     s.time_ms += JOB_LEASE_MS;
-    s.note(Q::DueJobs(pb::Empty {}));
+    s.note(Q::DueJobs(false));
     assert!(s.transcript.ends_with("finish: ok\n  -> due [RemoveRepository(Empty)]\n"), "{}", s.transcript);
 }
 
@@ -314,7 +316,7 @@ fn a_job_has_one_holder_until_its_lease_ends_and_time_never_goes_back() {
         "finish with the deletes still there",
         C::FinishJob(pb::FinishJob { task: task.clone(), claim: second.claim }),
     );
-    s.note(Q::DueJobs(pb::Empty {}));
+    s.note(Q::DueJobs(false));
     assert_snapshot!(s.transcript, @r#"
     many deletes: ok
     claim: ok
@@ -349,10 +351,12 @@ fn a_clock_that_jumps_neither_ends_nor_prolongs_a_lease() {
 #[test]
 fn backups_come_due_however_often_gateways_start() {
     let mut s = Script::new();
-    let attach = |id: &str, backup_interval_ms| C::Attach(pb::Attach { id: id.into(), backup_interval_ms });
+    let attach = |id: &str, backup_interval_ms| {
+        C::Attach(pb::Attach { id: id.into(), backup_interval_ms, reflog_retention_ms: 0 })
+    };
     let wait = |s: &mut Script, ms| {
         s.time_ms += ms;
-        s.note(Q::DueJobs(pb::Empty {}));
+        s.note(Q::DueJobs(false));
     };
     s.run("install", C::Install(pb::Install { id: "ours".into() }));
     s.run("attach to another installation", attach("theirs", 100));

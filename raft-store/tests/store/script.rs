@@ -40,7 +40,7 @@ pub fn membership(index: u64, ids: &[u64]) -> pb::LogEntry {
 }
 
 pub fn command(kind: C) -> pb::Command {
-    pb::Command { kind: Some(kind) }
+    pb::Command { kind: Some(kind), actor: None }
 }
 
 pub fn object(etag: &str) -> Option<pb::Entry> {
@@ -139,7 +139,7 @@ impl Script {
     pub fn show(&mut self) {
         let resolve = pb::Resolve {
             repository: "lake".into(),
-            candidates: vec![pb::resolve::Candidate { name: "main".into(), path_offset: 0 }],
+            candidates: vec![pb::resolve::Candidate { name: "main".into(), ..Default::default() }],
             staged: Some(pb::resolve::Staged::Range(KeyRange::all().into())),
             limit: 100,
             ..Default::default()

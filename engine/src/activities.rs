@@ -1,0 +1,158 @@
+//! Long work that a user starts and asks about. The state machine holds its record and its job, so any gateway can
+//! answer for it, and another takes it up if its own dies.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use varve_model::{Commit, RepositoryName, random_name};
+use varve_proto::activity::Kind;
+use varve_proto::command::Kind as Command;
+use varve_proto::query::Kind as Query;
+use varve_proto::refusal::Reason;
+use varve_proto::{self as pb, Progress, Refusal};
+
+use crate::{Actor, Engine, Error, RefsDump, Repository, Result};
+
+/// Attempts in a row that may fail for want of the blockstore or the nodes. Each waits out a lease first.
+const FAILURES: u32 = 5;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// lakeFS's clients look for this text.
+const CANCELED: &str = "Canceled";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ActivityKind {
+    Import,
+    Dump,
+    Restore,
+}
+
+#[derive(Debug, Clone)]
+pub struct ActivityStatus {
+    /// It has succeeded, failed or been cancelled.
+    pub done: bool,
+    pub error: Option<String>,
+    pub updated_ms: u64,
+    /// What an import has found so far, and what it made.
+    pub objects: u64,
+    pub commit: Option<Arc<Commit>>,
+    pub dumped: Option<RefsDump>,
+}
+
+/// An activity in the hands of this gateway.
+pub(crate) struct Work {
+    pub repository: Repository,
+    pub id: String,
+    pub actor: Actor,
+    pub progress: Progress,
+}
+
+impl Engine {
+    /// Returns its id.
+    pub(crate) async fn begin_activity(
+        &self,
+        actor: &Actor,
+        repository: &Repository,
+        kind: Kind,
+        sources: Vec<String>,
+    ) -> Result<String> {
+        let id = random_name();
+        let activity = Some(pb::Activity { id: id.clone(), kind: Some(kind), ..pb::Activity::default() });
+        let begin = pb::BeginActivity { repository: repository.id, activity, sources };
+        self.client.execute_as::<()>(actor, Command::BeginActivity(begin)).await?;
+        self.activity_begun.notify_one();
+        Ok(id)
+    }
+
+    async fn read_activity(&self, repository: u64, id: &str) -> Result<pb::Activity> {
+        self.client.query(Query::ReadActivity(pb::ReadActivity { repository, id: id.to_owned() })).await
+    }
+
+    async fn find_activity(&self, name: &RepositoryName, kind: ActivityKind, id: &str) -> Result<(Work, u64)> {
+        let repository = self.open_repository(name).await?;
+        let record = self.read_activity(repository.id, id).await?;
+        match (&record.kind, kind) {
+            (Some(Kind::Import(_)), ActivityKind::Import)
+            | (Some(Kind::Dump(_)), ActivityKind::Dump)
+            | (Some(Kind::Restore(_)), ActivityKind::Restore) => {
+                Ok((Work::new(repository, &record), record.updated_ms))
+            }
+            _ => Err(Refusal::new(Reason::ActivityNotFound, id).into()),
+        }
+    }
+
+    pub async fn activity(&self, repository: &RepositoryName, kind: ActivityKind, id: &str) -> Result<ActivityStatus> {
+        let (Work { repository, progress, .. }, updated_ms) = self.find_activity(repository, kind, id).await?;
+        let commit = match progress.commit[..].try_into() {
+            Ok(id) => Some(self.load_commit(&repository, id).await?),
+            Err(_) => None,
+        };
+        let dumped = progress.dumped.map(RefsDump::try_from).transpose()?;
+        let error = Some(progress.error).filter(|error| !error.is_empty());
+        Ok(ActivityStatus { done: progress.done, error, updated_ms, objects: progress.objects, commit, dumped })
+    }
+
+    /// Waits for its end.
+    pub async fn finished_activity(
+        &self,
+        repository: &RepositoryName,
+        kind: ActivityKind,
+        id: &str,
+    ) -> Result<ActivityStatus> {
+        loop {
+            let status = self.activity(repository, kind, id).await?;
+            if status.done {
+                return Ok(status);
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// Once this succeeds, the import will never land. It fails if the import has.
+    pub async fn cancel_import(&self, actor: &Actor, repository: &RepositoryName, id: &str) -> Result<()> {
+        let (mut work, _) = self.find_activity(repository, ActivityKind::Import, id).await?;
+        (work.actor, work.progress.done, work.progress.error) = (actor.clone(), true, CANCELED.to_owned());
+        match self.report(&work, Vec::new()).await {
+            Err(Error::ActivityDone) if self.activity(repository, ActivityKind::Import, id).await?.commit.is_none() => {
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    pub(crate) async fn report(&self, work: &Work, sources: Vec<String>) -> Result<()> {
+        let (repository, activity, progress) = (work.repository.id, work.id.clone(), Some(work.progress.clone()));
+        let report = pb::ReportProgress { repository, activity, progress, sources };
+        self.client.execute_as(&work.actor, Command::ReportProgress(report)).await
+    }
+
+    /// Does what is left of an activity. An error leaves it to a later attempt.
+    pub(crate) async fn carry_on(self: &Arc<Self>, repository: &pb::Repository, id: &str) -> Result<()> {
+        let record = self.read_activity(repository.id, id).await?;
+        let mut work = Work::new(self.open(repository)?, &record);
+        let result = match record.kind.ok_or_else(|| Error::bad_answer("an activity of an unknown kind"))? {
+            _ if work.progress.done => return Ok(()),
+            Kind::Import(import) => self.import(&mut work, import).await,
+            Kind::Dump(_) => self.dump(&mut work).await,
+            Kind::Restore(dump) => self.restore(&work, dump.try_into()?).await,
+        };
+        let passing = matches!(result, Err(Error::Unavailable(_) | Error::Overloaded | Error::Stale));
+        work.progress.failures += u32::from(passing);
+        work.progress.done = !passing || work.progress.failures >= FAILURES;
+        if let (Err(error), true) = (&result, work.progress.done) {
+            work.progress.error = error.to_string();
+        }
+        match self.report(&work, Vec::new()).await {
+            // It was cancelled, or its landing ended it.
+            Err(Error::ActivityDone) => Ok(()),
+            Ok(()) if !work.progress.done => result,
+            other => other,
+        }
+    }
+}
+
+impl Work {
+    fn new(repository: Repository, record: &pb::Activity) -> Self {
+        let (actor, progress) = (record.actor.clone().unwrap_or_default(), record.progress.clone().unwrap_or_default());
+        Self { repository, id: record.id.clone(), actor, progress }
+    }
+}

@@ -1,0 +1,224 @@
+//! Dumping a repository's commits, branches and tags into its namespace, and restoring them into a bare
+//! repository that has that namespace, or a copy of it.
+//!
+//! A dump is three trees, whose entries have no address: each holds one record, in hexadecimal, under its id or
+//! name. No user can write such an entry, so a restore loads only what a dump wrote.
+
+use std::collections::BTreeMap;
+
+use futures::Stream;
+use prost::Message;
+use varve_model::{Attributes, Entry, Invalid, KeyRange, RepositoryName, TreeId};
+use varve_proto::command::Kind as Command;
+use varve_proto::list_refs::Kind;
+use varve_proto::query::Kind as Query;
+use varve_proto::{self as pb, activity};
+use varve_ranges::Change;
+
+use crate::activities::Work;
+use crate::paging::RECORDS_AT_A_TIME;
+use crate::{Actor, Engine, Error, Repository, Result};
+
+const MANIFEST: &str = "_varve/refs_manifest.json";
+const RECORD: &str = "record";
+const COMMITS: &str = "commits";
+const BRANCHES: &str = "branches";
+const TAGS: &str = "tags";
+/// Commits are dumped by id and loaded parents first. Each pass over them keeps the oldest that fit in this.
+const PASS_BYTES: usize = 16 << 20;
+const COMMAND_BYTES: usize = 256 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RefsDump {
+    pub commits: TreeId,
+    pub branches: TreeId,
+    pub tags: TreeId,
+}
+
+impl TryFrom<pb::RefsDump> for RefsDump {
+    type Error = Error;
+
+    fn try_from(pb::RefsDump { commits, branches, tags }: pb::RefsDump) -> Result<Self> {
+        let tree = |id: Vec<u8>| id[..].try_into().map_err(Error::bad_answer);
+        Ok(Self { commits: tree(commits)?, branches: tree(branches)?, tags: tree(tags)? })
+    }
+}
+
+impl From<RefsDump> for pb::RefsDump {
+    fn from(RefsDump { commits, branches, tags }: RefsDump) -> Self {
+        Self { commits: commits.to_vec(), branches: branches.to_vec(), tags: tags.to_vec() }
+    }
+}
+
+fn change(kind: &str, path: String, record: &impl Message) -> Change {
+    let attributes = Attributes::new(Some(kind), [(RECORD.to_owned(), hex::encode(record.encode_to_vec()))].into());
+    Change { path, entry: Some(Entry { attributes, ..Entry::default() }) }
+}
+
+fn record<M: Message + Default>(kind: &str, tree: TreeId, entry: &Entry) -> Result<M> {
+    let is_dumped = entry.address.is_empty() && entry.attributes.content_type == kind;
+    let bytes = entry.attributes.metadata.get(RECORD).filter(|_| is_dumped).and_then(|text| hex::decode(text).ok());
+    Ok(bytes.and_then(|bytes| M::decode(&bytes[..]).ok()).ok_or_else(|| no_dump(kind, tree))?)
+}
+
+fn no_dump(kind: &str, tree: TreeId) -> Invalid {
+    Invalid::value("metarange", &tree.to_string(), format_args!("the namespace has no such dump of {kind}"))
+}
+
+async fn first_entry(repository: &Repository, tree: TreeId) -> Result<Option<Entry>> {
+    Ok(repository.trees.scan(tree, KeyRange::all()).await?.next().await?.map(|(_, entry)| entry))
+}
+
+pub(crate) async fn is_dump(repository: &Repository, tree: TreeId) -> Result<bool> {
+    Ok(first_entry(repository, tree).await?.is_some_and(|entry| entry.address.is_empty()))
+}
+
+impl Engine {
+    /// Uncommitted changes, rules, metadata and pull requests are not dumped. Returns the activity's id.
+    pub async fn begin_dump(&self, actor: &Actor, repository: &RepositoryName) -> Result<String> {
+        let repository = self.open_repository(repository).await?;
+        self.begin_activity(actor, &repository, activity::Kind::Dump(pb::Empty {}), Vec::new()).await
+    }
+
+    pub(crate) async fn dump(&self, work: &mut Work) -> Result<()> {
+        let repository = &work.repository;
+        // Refs come first, so that every commit that they lead to exists before the commits are listed.
+        let branches = repository.trees.apply(TreeId::EMPTY, self.dumped_refs(repository, Kind::Branches)).await?;
+        let tags = repository.trees.apply(TreeId::EMPTY, self.dumped_refs(repository, Kind::Tags)).await?;
+        let commits = repository.trees.apply(TreeId::EMPTY, self.dumped_commits(repository)).await?;
+        let fields = [(COMMITS, commits), (TAGS, tags), (BRANCHES, branches)];
+        let fields = fields.map(|(kind, tree)| format!("\"{kind}_meta_range_id\": \"{tree}\""));
+        repository.namespace.write(MANIFEST, format!("{{{}}}\n", fields.join(", ")).into()).await?;
+        work.progress.dumped = Some(RefsDump { commits, branches, tags }.into());
+        Ok(())
+    }
+
+    fn dumped_refs(&self, repository: &Repository, kind: Kind) -> impl Stream<Item = Result<Change>> + Send {
+        async_stream::try_stream! {
+            let mut names = KeyRange::all();
+            loop {
+                let page = self.ref_records(&repository.info.name, kind, &names, RECORDS_AT_A_TIME).await?;
+                for found in page.refs {
+                    yield change(if kind == Kind::Tags { TAGS } else { BRANCHES }, found.name.clone(), &found);
+                }
+                let Some(resume) = page.resume else { break };
+                names.advance(&resume);
+            }
+        }
+    }
+
+    fn dumped_commits(&self, repository: &Repository) -> impl Stream<Item = Result<Change>> + Send {
+        async_stream::try_stream! {
+            let mut ids = KeyRange::all();
+            loop {
+                let query = pb::ListCommits { repository: repository.id, ids: Some(ids.clone().into()), limit: RECORDS_AT_A_TIME };
+                let page: pb::Commits = self.client.query(Query::ListCommits(query)).await?;
+                for commit in page.commits {
+                    yield change(COMMITS, hex::encode(&commit.id), &commit);
+                }
+                let Some(resume) = page.resume else { break };
+                ids.advance(&resume);
+            }
+        }
+    }
+
+    /// The repository must be bare. Returns the activity's id.
+    pub async fn begin_restore(&self, actor: &Actor, repository: &RepositoryName, dump: RefsDump) -> Result<String> {
+        let repository = self.open_repository(repository).await?;
+        for (kind, tree) in [(COMMITS, dump.commits), (BRANCHES, dump.branches), (TAGS, dump.tags)] {
+            if !repository.trees.holds(tree).await? {
+                return Err(no_dump(kind, tree).into());
+            }
+            first_entry(&repository, tree).await?.map(|entry| record::<()>(kind, tree, &entry)).transpose()?;
+        }
+        let default = repository.info.default_branch.as_str();
+        if repository.trees.get(dump.branches, default).await?.is_none() {
+            return Err(Invalid::value("default branch", default, "the dump has no branch of that name").into());
+        }
+        self.begin_activity(actor, &repository, activity::Kind::Restore(dump.into()), Vec::new()).await
+    }
+
+    pub(crate) async fn restore(&self, work: &Work, dump: RefsDump) -> Result<()> {
+        let mut loader = Loader { engine: self, work, pending: pb::LoadRefs::default(), bytes: 0 };
+        let mut loaded = None;
+        while let Some(commits) =
+            Some(oldest(&work.repository, dump.commits, &loaded).await?).filter(|found| !found.is_empty())
+        {
+            for (order, commit) in commits {
+                loader.make_room(&commit).await?.commits.push(commit);
+                loaded = Some(order);
+            }
+        }
+        let mut default_branch = None;
+        for (kind, tree) in [(TAGS, dump.tags), (BRANCHES, dump.branches)] {
+            let mut refs = work.repository.trees.scan(tree, KeyRange::all()).await?;
+            while let Some((_, entry)) = refs.next().await? {
+                let pb::refs::Ref { name, commit, hidden } = record(kind, tree, &entry)?;
+                let branch = pb::CreateBranch { repository: work.repository.id, name, commit, hidden };
+                let pending = loader.make_room(&branch).await?;
+                if kind == TAGS {
+                    pending.tags.push(pb::Tag { name: branch.name, commit: branch.commit });
+                } else if branch.name == work.repository.info.default_branch.as_str() {
+                    default_branch = Some(branch);
+                } else {
+                    pending.branches.push(branch);
+                }
+            }
+        }
+        // A repository is bare until it has this branch, so a restore that fails can be started again.
+        loader.pending.branches.extend(default_branch);
+        loader.flush().await
+    }
+}
+
+/// A commit's generation and id.
+type Order = (u64, Vec<u8>);
+
+/// The oldest commits after `loaded`.
+async fn oldest(repository: &Repository, tree: TreeId, loaded: &Option<Order>) -> Result<BTreeMap<Order, pb::Commit>> {
+    let (mut kept, mut bytes, mut dropped) = (BTreeMap::new(), 0, None);
+    let mut commits = repository.trees.scan(tree, KeyRange::all()).await?;
+    while let Some((_, entry)) = commits.next().await? {
+        let commit: pb::Commit = record(COMMITS, tree, &entry)?;
+        let order = (commit.generation, commit.id.clone());
+        // What is kept must have no gaps, so nothing newer than a commit that was dropped may stay.
+        if loaded.as_ref().is_some_and(|loaded| order <= *loaded) || dropped.as_ref().is_some_and(|gap| order > *gap) {
+            continue;
+        }
+        bytes += commit.encoded_len();
+        kept.insert(order, commit);
+        while bytes > PASS_BYTES
+            && kept.len() > 1
+            && let Some((order, newest)) = kept.pop_last()
+        {
+            bytes -= newest.encoded_len();
+            dropped = Some(order);
+        }
+    }
+    Ok(kept)
+}
+
+/// Gathers records into commands of a bounded size.
+struct Loader<'a> {
+    engine: &'a Engine,
+    work: &'a Work,
+    pending: pb::LoadRefs,
+    bytes: usize,
+}
+
+impl Loader<'_> {
+    async fn make_room(&mut self, record: &impl Message) -> Result<&mut pb::LoadRefs> {
+        if self.bytes >= COMMAND_BYTES {
+            self.flush().await?;
+        }
+        self.bytes += record.encoded_len();
+        Ok(&mut self.pending)
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let (repository, activity) = (self.work.repository.id, self.work.id.clone());
+        let load = pb::LoadRefs { repository, activity, ..std::mem::take(&mut self.pending) };
+        self.bytes = 0;
+        self.engine.client.execute_as(&self.work.actor, Command::LoadRefs(load)).await
+    }
+}

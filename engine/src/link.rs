@@ -1,0 +1,83 @@
+//! Staging a file that a client has put in the blockstore itself.
+//!
+//! An address inside the namespace ends with a signature over the repository, branch and path that it was issued
+//! for, so nobody can link another upload's file, or one of Varve's own. As in lakeFS, the file is not looked at:
+//! its size and ETag are the client's word.
+
+use varve_blockstore::Namespace;
+use varve_model::limits::ETAG_BYTES;
+use varve_model::{Attributes, BranchName, Entry, Invalid, ObjectPath, now_ms};
+
+use crate::staging::Staging;
+use crate::{Engine, Object, Precondition, Repository, Result, Target, import};
+
+const ADDRESS_LIFETIME_MS: u64 = 24 * 60 * 60 * 1000;
+/// S3's own limit.
+const FILE_BYTES: u64 = 50 << 40;
+
+/// What a client says about a file.
+#[derive(Debug, Clone)]
+pub struct Claim {
+    pub url: String,
+    pub size: u64,
+    pub etag: String,
+    /// Now, if not given.
+    pub modified_ms: Option<u64>,
+    pub attributes: Attributes,
+}
+
+fn signed_fields<'a>(id: &'a [u8; 8], branch: &'a BranchName, path: &'a ObjectPath, address: &'a str) -> [&'a [u8]; 5] {
+    [b"address", id, branch.as_str().as_bytes(), path.as_str().as_bytes(), address.as_bytes()]
+}
+
+impl Engine {
+    /// An address at which a client may store a file, to link it to this path.
+    pub fn issue_address(&self, repository: &Repository, branch: &BranchName, path: &ObjectPath) -> String {
+        let address = Namespace::new_address();
+        let signature = self.signer.sign(&signed_fields(&repository.id.to_be_bytes(), branch, path, &address));
+        format!("{address}-{}", hex::encode(signature))
+    }
+
+    /// The URL of a file, in the namespace or foreign.
+    pub fn physical_address(&self, repository: &Repository, address: &str) -> String {
+        self.blockstore.foreign_url(address).unwrap_or_else(|| repository.url_of(address))
+    }
+
+    pub async fn link(&self, target: &Target, claim: Claim, precondition: &Precondition) -> Result<Object> {
+        let Claim { url, size, etag, modified_ms, attributes } = claim;
+        attributes.check()?;
+        if !(1..=ETAG_BYTES).contains(&etag.len()) || !etag.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'"')
+        {
+            let rule = format!(
+                "a checksum is required, of 1 to {ETAG_BYTES} printable ASCII characters with no space or quote"
+            );
+            return Err(Invalid::value("checksum", &etag, rule).into());
+        }
+        if size > FILE_BYTES {
+            return Err(Invalid(format!("invalid size {size}: a file may have at most {FILE_BYTES} bytes")).into());
+        }
+        let (address, source) = match url.strip_prefix(&target.repository.url_of("")) {
+            Some(address) => (self.check_issued(target, address)?, String::new()),
+            None => self.blockstore.source(&url).map(|source| (source.address(), import::extent(&source, false)))?,
+        };
+        let modified_ms = modified_ms.unwrap_or_else(now_ms);
+        let entry = Entry { address, size, etag, modified_ms, attributes, unseen: true, ..Entry::default() };
+        self.stage(target, Staging { source: &source, ..Staging::of(Some(&entry), precondition) }).await?;
+        Ok(Object { repository: target.repository.clone(), entry })
+    }
+
+    fn check_issued(&self, target: &Target, address: &str) -> Result<String> {
+        let refuse = |rule| Invalid::value("physical address", address, rule);
+        let (unsigned, signature) = address.rsplit_once('-').unwrap_or_default();
+        // Hexadecimal has two cases, and only one of them is the file's name.
+        let signature = hex::decode(signature).ok().filter(|bytes| hex::encode(bytes) == signature).unwrap_or_default();
+        let id = target.repository.id.to_be_bytes();
+        if !self.signer.verify(&signed_fields(&id, &target.branch, &target.path, unsigned), &signature) {
+            return Err(refuse("link address invalid: it was not issued for this branch and path").into());
+        }
+        if Namespace::created_ms(unsigned).is_none_or(|created| created + ADDRESS_LIFETIME_MS < now_ms()) {
+            return Err(refuse("link address expired: it was issued more than a day ago").into());
+        }
+        Ok(address.to_owned())
+    }
+}

@@ -1,0 +1,75 @@
+//! All of a repository's open multipart uploads.
+
+use std::collections::VecDeque;
+
+use varve_model::{KeyRange, RepositoryName};
+use varve_proto as pb;
+use varve_proto::query::Kind as Query;
+
+use crate::paging::Walk;
+use crate::{Engine, Error, Listed, Page, PageQuery, Result, Upload};
+
+const UPLOADS_AT_A_TIME: u32 = 256;
+
+/// Uploads by S3 key and then by id, which the nodes index as the key, a zero byte and the id.
+struct OpenUploads<'a> {
+    engine: &'a Engine,
+    repository: u64,
+    prefix: &'a str,
+    /// What is yet to be fetched.
+    rest: KeyRange,
+    fetched: VecDeque<pb::Upload>,
+}
+
+impl Walk for OpenUploads<'_> {
+    type Value = pb::Upload;
+
+    async fn next(&mut self) -> Result<Option<(String, pb::Upload)>> {
+        while self.fetched.is_empty() && !self.rest.is_empty() {
+            let (repository, keys) = (self.repository, Some(self.rest.clone().into()));
+            let query = Query::ListUploads(pb::ListUploads { repository, keys, limit: UPLOADS_AT_A_TIME });
+            let page: pb::Uploads = self.engine.client.query(query).await?;
+            self.rest.start = page.resume.unwrap_or_else(|| self.rest.end.clone());
+            // A prefix that holds a zero byte could reach into the id.
+            self.fetched = page.uploads.into_iter().filter(|upload| upload.key().starts_with(self.prefix)).collect();
+        }
+        Ok(self.fetched.pop_front().map(|upload| (upload.key(), upload)))
+    }
+
+    fn seek(&mut self, key: &[u8]) {
+        self.rest.advance(key);
+        self.fetched.retain(|upload| upload.key().as_bytes() >= key);
+    }
+}
+
+impl Engine {
+    /// With `after_id`, the page starts after that upload of the key `query.after`, and not after all of them.
+    pub async fn open_uploads(
+        &self,
+        repository: &RepositoryName,
+        query: &PageQuery,
+        after_id: Option<&str>,
+    ) -> Result<Page<Listed<pb::Upload>>> {
+        let mut rest = query.range();
+        if !query.after.is_empty() {
+            rest.advance(&match after_id {
+                Some(id) => KeyRange::past_key(&format!("{}\0{id}", query.after)),
+                None => KeyRange::past_prefix(&format!("{}\0", query.after)),
+            });
+        }
+        let (repository, prefix) = (self.repository_id(repository).await?, &query.prefix);
+        query.read(OpenUploads { engine: self, repository, prefix, rest, fetched: VecDeque::new() }).await
+    }
+
+    pub(crate) async fn abort_all_uploads(&self, record: &pb::Repository) -> Result<()> {
+        let (rest, fetched) = (KeyRange::all(), VecDeque::new());
+        let mut uploads = OpenUploads { engine: self, repository: record.id, prefix: "", rest, fetched };
+        while let Some((_, upload)) = uploads.next().await? {
+            match self.abort_upload(&Upload { repository: self.open(record)?, record: upload }).await {
+                Ok(()) | Err(Error::UploadNotFound) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

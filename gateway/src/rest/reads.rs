@@ -1,0 +1,177 @@
+//! Reading objects, and what is known about them.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use http::header::{CONTENT_ENCODING, LOCATION};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+use varve_engine::{Listed, Object, Page, Place, Repository};
+use varve_model::Entry;
+
+use super::call::Call;
+use super::views::{self, Bytes, List, ObjectStats};
+use super::{Result, Routes};
+use crate::conditions::{self, Verdict};
+use crate::{download, signed};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get, head))
+        .routes(routes!(stat))
+        .routes(routes!(list))
+        .routes(routes!(totals))
+        .routes(routes!(underlying))
+        .routes(routes!(symlinks))
+}
+
+async fn object(call: &Call) -> Result<Object> {
+    Ok(call.engine.stat(&call.repository()?, &Place::Path(call.reference()?, call.required("path")?)).await?)
+}
+
+async fn presign(call: &Call, repository: &Repository, path: &str, entry: &Entry) -> Result<(String, u64)> {
+    call.url(call.engine.presign_read(repository, entry, &signed::attachment(path)).await?)
+}
+
+async fn respond(call: &Call, object: &Object) -> Result<Response> {
+    let mut response = download::respond(object, &call.method, &call.headers).await?;
+    // lakeFS never sends this, so its clients would decode the bytes and return others than were stored.
+    response.headers_mut().remove(CONTENT_ENCODING);
+    Ok(response)
+}
+
+/// Read an object
+#[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/objects",
+    operation_id = "getObject", tag = "objects",
+    params(("path", Query), ("presign", Query), ("Range", Header), ("If-None-Match", Header)),
+    responses(
+        (status = 200, body = Bytes, content_type = "*/*"),
+        (status = 206, body = Bytes, content_type = "*/*"),
+        (status = 302),
+        (status = 304),
+    ))]
+async fn get(call: Call) -> Result<Response> {
+    let object = object(&call).await?;
+    if !call.flag("presign", false)? || conditions::judge_read(&call.headers, "", &object.entry) != Verdict::Proceed {
+        return respond(&call, &object).await;
+    }
+    let (url, _) = presign(&call, &object.repository, call.required_text("path")?, &object.entry).await?;
+    Ok((StatusCode::FOUND, [(LOCATION, url)]).into_response())
+}
+
+/// Read an object's headers
+#[utoipa::path(head, path = "/repositories/{repository}/refs/{ref}/objects",
+    operation_id = "headObject", tag = "objects",
+    params(("path", Query), ("Range", Header), ("If-None-Match", Header)),
+    responses((status = 200), (status = 206), (status = 304)))]
+async fn head(call: Call) -> Result<Response> {
+    respond(&call, &object(&call).await?).await
+}
+
+#[derive(Clone, Copy)]
+struct Detail {
+    user_metadata: bool,
+    presign: bool,
+}
+
+impl Detail {
+    fn of(call: &Call) -> Result<Self> {
+        Ok(Self { user_metadata: call.flag("user_metadata", true)?, presign: call.flag("presign", false)? })
+    }
+
+    async fn describe(
+        self,
+        call: &Call,
+        repository: &Repository,
+        path: String,
+        mut entry: Entry,
+    ) -> Result<ObjectStats> {
+        if !self.user_metadata {
+            entry.attributes.metadata.clear();
+        }
+        if !self.presign {
+            return Ok(ObjectStats::object(call.engine.physical_address(repository, &entry.address), path, entry));
+        }
+        let (url, expiry) = presign(call, repository, &path, &entry).await?;
+        Ok(ObjectStats::object(url, path, entry).expiring(expiry))
+    }
+}
+
+/// Describe an object
+#[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/objects/stat",
+    operation_id = "statObject", tag = "objects",
+    params(("path", Query), ("user_metadata", Query), ("presign", Query)),
+    responses((status = 200, body = ObjectStats)))]
+async fn stat(call: Call) -> Result<Json<ObjectStats>> {
+    let (detail, Object { repository, entry }) = (Detail::of(&call)?, object(&call).await?);
+    detail.describe(&call, &repository, call.required_text("path")?.to_owned(), entry).await.map(Json)
+}
+
+/// List objects
+#[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/objects/ls",
+    operation_id = "listObjects", tag = "objects",
+    params(("prefix", Query), ("after", Query), ("amount", Query), ("delimiter", Query), ("user_metadata", Query),
+        ("presign", Query)),
+    responses((status = 200, body = List<ObjectStats>)))]
+async fn list(call: Call) -> Result<Json<List<ObjectStats>>> {
+    let detail = Detail::of(&call)?;
+    let (repository, page) = call.engine.list(&call.repository()?, &call.reference()?, &call.delimited_page()?).await?;
+    let mut items = Vec::with_capacity(page.items.len());
+    for listed in page.items {
+        items.push(match listed {
+            Listed::Key(path, entry) => detail.describe(&call, &repository, path, entry).await?,
+            Listed::CommonPrefix(path) => ObjectStats::common_prefix(path),
+        });
+    }
+    Ok(views::list(Page { items, more: page.more }, |stats| stats.path.clone(), |stats| stats))
+}
+
+#[derive(Serialize, ToSchema)]
+struct PrefixTotals {
+    /// The commit that was counted. For a branch that is its head, without its uncommitted changes.
+    commit_id: String,
+    objects: u64,
+    size_bytes: u64,
+}
+
+/// Count the committed objects under a prefix, and their bytes
+#[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/objects/totals",
+    operation_id = "getPrefixTotals", tag = "objects",
+    params(("prefix", Query)),
+    responses((status = 200, body = PrefixTotals)))]
+async fn totals(call: Call) -> Result<Json<PrefixTotals>> {
+    let prefix = call.text("prefix").unwrap_or_default();
+    let (commit, totals) = call.engine.totals(&call.repository()?, &call.reference()?, prefix).await?;
+    Ok(Json(PrefixTotals { commit_id: commit.to_string(), objects: totals.objects, size_bytes: totals.bytes }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct UnderlyingObjectProperties {
+    storage_class: Option<String>,
+}
+
+/// Ask the blockstore about an object's file
+#[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/objects/underlyingProperties",
+    operation_id = "getUnderlyingProperties", tag = "objects",
+    params(("path", Query)),
+    responses((status = 200, body = UnderlyingObjectProperties)))]
+async fn underlying(call: Call) -> Result<Json<UnderlyingObjectProperties>> {
+    Ok(Json(UnderlyingObjectProperties { storage_class: object(&call).await?.storage_class().await? }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct StorageUri {
+    location: String,
+}
+
+/// Write a file for each folder that lists its objects' physical addresses
+#[utoipa::path(post, path = "/repositories/{repository}/refs/{ref}/symlink",
+    operation_id = "createSymlinkFile", tag = "objects",
+    params(("location", Query)),
+    responses((status = 201, body = StorageUri)))]
+async fn symlinks(call: Call) -> Result<(StatusCode, Json<StorageUri>)> {
+    let prefix = call.text("location").unwrap_or_default();
+    let location = call.engine.write_symlinks(&call.repository()?, &call.reference()?, prefix).await?;
+    Ok((StatusCode::CREATED, Json(StorageUri { location })))
+}

@@ -1,0 +1,94 @@
+//! Imports, dumps and restores. Whatever an activity changes is refused once it is done, so a cancellation that is
+//! acknowledged holds, and a worker that has lost its lease can do nothing twice.
+
+use varve_proto::activity::Kind;
+use varve_proto::refusal::Reason;
+use varve_proto::{
+    Activity, BeginActivity, Cause, CreateTag, LoadRefs, Progress, ReportProgress, RepositoryMetadata, Task,
+};
+
+use super::{access, expiry, jobs, refs, repositories};
+use crate::keys;
+use crate::records::{Failure, Records, Result, refusal, required};
+use crate::transaction::Transaction;
+
+/// In all repositories together.
+const UNFINISHED: usize = 1024;
+/// How long the result can be asked for.
+const RETENTION_MS: u64 = 7 * 24 * 60 * 60 * 1000;
+/// The key under which lakeFS's clients look for the time of the latest import.
+const LAST_IMPORT: &str = ".lakefs.last.import.timestamp";
+
+pub fn begin(txn: &mut Transaction<'_>, command: BeginActivity) -> Result<()> {
+    let (repository, activity) = (command.repository, required(command.activity, "activity")?);
+    match required(activity.kind.as_ref(), "kind")? {
+        Kind::Import(import) => access::branch(txn, repository, &import.branch, Some(Cause::Import)).map(drop)?,
+        Kind::Dump(_) => txn.repository(repository).map(drop)?,
+        Kind::Restore(_) => {
+            let default_branch = access::repository(txn, repository)?.default_branch;
+            if txn.has(&keys::branches(repository).key(default_branch))? {
+                return Err(refusal(Reason::RepositoryNotBare, ""));
+            }
+        }
+    }
+    command.sources.iter().try_for_each(|source| repositories::check_source(txn, source))?;
+    if txn.scan(keys::schedule(true).all()).nth(UNFINISHED - 1).transpose()?.is_some() {
+        return Err(refusal(Reason::TooManyActivities, ""));
+    }
+    jobs::schedule(txn, Task::activity(repository, &activity.id), 0)?;
+    save(txn, repository, Activity { actor: Some(txn.actor.clone()), ..activity }, Progress::default())
+}
+
+pub fn report(txn: &mut Transaction<'_>, command: ReportProgress) -> Result<()> {
+    let activity = unfinished(txn, command.repository, &command.activity)?;
+    command.sources.iter().try_for_each(|source| repositories::check_source(txn, source))?;
+    save(txn, command.repository, activity, required(command.progress, "progress")?)
+}
+
+/// Part of the `Land` of an import.
+pub fn landed(txn: &mut Transaction<'_>, repository: u64, id: &str, commit: Vec<u8>) -> Result<()> {
+    let mut activity = unfinished(txn, repository, id)?;
+    let seconds = txn.commit(repository, &commit)?.time_ms / 1000;
+    let mut metadata = txn.get::<RepositoryMetadata>(&keys::repository_metadata(repository))?.unwrap_or_default();
+    metadata.values.insert(LAST_IMPORT.to_owned(), seconds.to_string());
+    txn.put(keys::repository_metadata(repository), &metadata);
+    let progress = Progress { done: true, commit, ..activity.progress.take().unwrap_or_default() };
+    save(txn, repository, activity, progress)
+}
+
+pub fn load_refs(txn: &mut Transaction<'_>, command: LoadRefs) -> Result<()> {
+    let repository = command.repository;
+    unfinished(txn, repository, &command.activity)?;
+    let unless = |passed_over: Reason, result: Result<()>| match result {
+        Err(Failure::Refused(refusal)) if refusal.reason() == passed_over => Ok(()),
+        other => other,
+    };
+    // Each of these is refused before it writes anything.
+    for commit in &command.commits {
+        unless(Reason::CommitNotFound, refs::add_commit(txn, repository, commit))?;
+    }
+    for tag in command.tags {
+        unless(Reason::TagExists, refs::create_tag(txn, CreateTag { repository, tag: Some(tag) }))?;
+    }
+    for mut branch in command.branches {
+        branch.repository = repository;
+        unless(Reason::BranchExists, refs::create_branch(txn, branch, Cause::Restore))?;
+    }
+    Ok(())
+}
+
+fn unfinished(txn: &Transaction<'_>, repository: u64, id: &str) -> Result<Activity> {
+    let activity = txn.activity(repository, id)?;
+    let done = activity.progress.as_ref().is_some_and(|progress| progress.done);
+    if done { Err(refusal(Reason::ActivityDone, id)) } else { Ok(activity) }
+}
+
+fn save(txn: &mut Transaction<'_>, repository: u64, activity: Activity, progress: Progress) -> Result<()> {
+    let key = keys::activities(repository).key(&activity.id);
+    if progress.done {
+        jobs::remove(txn, &Task::activity(repository, &activity.id))?;
+        expiry::forget_after(txn, repository, &key, RETENTION_MS)?;
+    }
+    txn.put(key, &Activity { progress: Some(progress), updated_ms: txn.now_ms, ..activity });
+    Ok(())
+}

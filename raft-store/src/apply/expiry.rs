@@ -1,0 +1,31 @@
+//! Records that are kept for a time. Each one that is added removes a few whose time is up, so they need no job,
+//! and a repository holds no more than it made within their retention.
+
+use std::io;
+
+use crate::keys;
+use crate::records::Records;
+use crate::transaction::Transaction;
+
+const SWEPT_AT_A_TIME: usize = 4;
+
+/// Deletes `key`, which must never be used again, no sooner than after the delay.
+pub fn forget_after(txn: &mut Transaction<'_>, repository: u64, key: &[u8], delay_ms: u64) -> io::Result<()> {
+    sweep(txn, repository)?;
+    let due_ms = txn.uptime_ms.saturating_add(delay_ms).min(u64::MAX >> 1);
+    txn.put(keys::expiring(repository).key([&due_ms.to_be_bytes(), key].concat()), &());
+    Ok(())
+}
+
+fn sweep(txn: &mut Transaction<'_>, repository: u64) -> io::Result<()> {
+    let queue = keys::expiring(repository);
+    // A scan from the queue's start would step over every deleted key that RocksDB has yet to compact away.
+    let start = txn.get(&keys::swept(repository))?.unwrap_or_else(|| queue.key(""));
+    let due = txn.scan(start..queue.key(txn.uptime_ms.to_be_bytes())).take(SWEPT_AT_A_TIME);
+    for (queued, _) in due.collect::<io::Result<Vec<_>>>()? {
+        txn.delete(queue.suffix(&queued)[size_of::<u64>()..].to_vec());
+        txn.put(keys::swept(repository), &queued.to_vec());
+        txn.delete(queued.into());
+    }
+    Ok(())
+}
