@@ -1,12 +1,18 @@
-"""The `lakefs` package and the generated SDK beneath it, as their users call them."""
+"""The `lakefs` package, as its users call it."""
 
+import hashlib
 import io
+from datetime import timedelta
 
 import lakefs
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from lakefs.exceptions import BadRequestException, ConflictException, NotFoundException
+from lakefs.exceptions import BadRequestException, ConflictException, NotFoundException, ObjectExistsException
+
+from harness.minio import BUCKET
+from harness.s3 import s3_client
+from harness.serve import ADMIN_ENV, Serve
 
 
 def parquet(ids):
@@ -81,11 +87,52 @@ def test_refusals_arrive_as_the_right_exceptions(repository):
     assert main.create("main", exist_ok=True).id == "main"
 
 
-def test_the_generated_sdk_uploads_form_data(lake, repo, tmp_path):
-    sdk = lake.lakefs.sdk_client
-    (tmp_path / "upload").write_bytes(b"from a form")
-    repo.branch("feature/x")
-    stats = sdk.objects_api.upload_object(repo.name, "feature/x", "dir/a b", content=str(tmp_path / "upload"))
-    assert (stats.path, stats.size_bytes) == ("dir/a b", 11)
-    assert sdk.objects_api.get_object(repo.name, "feature/x", "dir/a b") == b"from a form"
-    assert sdk.config_api.get_config().version_config.version == "1.84.0"
+@pytest.mark.parametrize("pre_sign", [False, True], ids=["direct", "presigned"])
+def test_a_file_is_created_once_and_read_at_any_offset(repository, pre_sign):
+    file = repository.branch("main").object("a b/한글+1.txt")
+    with file.writer("xb", pre_sign=pre_sign, content_type="text/plain", metadata={"owner": "etl"}) as writer:
+        writer.write(b"0123456789")
+    stats = file.stat()
+    assert stats.checksum == hashlib.md5(b"0123456789").hexdigest()
+    assert (stats.size_bytes, stats.content_type, stats.metadata) == (10, "text/plain", {"owner": "etl"})
+    with pytest.raises(ObjectExistsException):
+        file.upload(b"again", mode="xb", pre_sign=pre_sign)
+
+    with file.reader(pre_sign=pre_sign) as reader:
+        reader.seek(20)
+        assert reader.read() == b""
+        reader.seek(-4, io.SEEK_END)
+        assert (reader.read(3), reader.read(3), reader.read(3)) == (b"678", b"9", b"")
+    with file.upload(b"", mode="wb", pre_sign=pre_sign).reader(pre_sign=pre_sign) as reader:
+        assert reader.read(1) == b""
+
+
+def test_cherry_pick_tag_and_reset(repository):
+    main = repository.branch("main")
+    fixes = repository.branch("fixes").create(main)
+    for name in ["unwanted", "wanted"]:
+        fixes.object(name).upload(name)
+        fixes.commit(f"Add {name}")
+    picked = main.cherry_pick(fixes.head)
+    assert (picked.message, [entry.path for entry in main.objects()]) == ("Add wanted", ["wanted"])
+    assert repository.tag("v1").create(main).get_commit().id == picked.id
+
+    for path in ["scratch/a", "scratch/b", "kept"]:
+        main.object(path).upload("")
+    main.reset_changes("common_prefix", "scratch/")
+    assert [change.path for change in main.uncommitted()] == ["kept"]
+
+
+def test_an_import_reads_files_where_they_are(sandbox, minio):
+    source, store = minio.new_blockstore(), s3_client(minio.address, minio.keys)
+    for name, ids in [("events/part-0.parquet", [1, 2]), ("extra.parquet", [3])]:
+        store.put_object(Bucket=BUCKET, Key=f"{source}/{name}".removeprefix(f"s3://{BUCKET}/"), Body=parquet(ids))
+    flags = ["--blockstore", minio.new_blockstore(), "--allowed-locations", source]
+    lake = Serve(sandbox, *flags, env=ADMIN_ENV | minio.env).lake
+    main = lakefs.Repository(lake.new_repository().name, client=lake.lakefs).branch("main")
+
+    job = main.import_data("Adopt events").prefix(f"{source}/events/", "events/")
+    status = job.object(f"{source}/extra.parquet", "extra").run(poll_interval=timedelta(milliseconds=50))
+    assert (status.ingested_objects, status.commit.id) == (2, main.get_commit().id)
+    assert main.object("extra").stat(pre_sign=False).physical_address == f"{source}/extra.parquet"
+    assert ids_at(main) == [1, 2]
