@@ -25,7 +25,7 @@ build: ## Build the release binary
 test: test-rust test-compat test-chaos ## Run the Rust tests, the end-to-end tests and a short chaos run
 
 test-rust: ## Run the Rust tests
-	scripts/with-minio $(CARGO) test --workspace --locked
+	scripts/with-minio scripts/with-emulators $(CARGO) test --workspace --locked
 
 test-compat: ## Run real clients against the debug binary (flags: PYTEST_ARGS='-k multipart')
 	$(BUILD_DEBUG)

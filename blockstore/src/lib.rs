@@ -13,11 +13,13 @@
 //! part in memory and renumber them; listings, because it rewrites keys; and writes to GCS, because it uses
 //! an API that the emulator lacks.
 
+mod azure;
 mod backend;
 mod directory;
 mod encryption;
 mod environment;
 mod error;
+mod gcs;
 mod location;
 mod namespace;
 mod owner;

@@ -1,6 +1,7 @@
 //! Multipart uploads on a store that has none of its own: each part is a file, and completion joins them.
 
 use async_trait::async_trait;
+use varve_model::random_name;
 
 use crate::namespace::RESERVED;
 use crate::parts::{MultipartUpload, Parts, StoredPart};
@@ -13,10 +14,6 @@ pub trait PartFiles: Send + Sync {
     async fn join(&self, namespace: &Namespace, folder: &str, parts: &[StoredPart], address: &str) -> Result<()>;
 
     async fn remove_folder(&self, namespace: &Namespace, folder: &str) -> Result<()>;
-}
-
-pub fn random_name() -> String {
-    format!("{:032x}", rand::random::<u128>())
 }
 
 /// Ids may have passed through a client, and must not lead to another upload's files.

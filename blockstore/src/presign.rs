@@ -2,16 +2,21 @@
 //!
 //! `None` means that the store has no URL that a plain lakeFS client could use, so the gateway serves one.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use http::StatusCode;
+use object_store::signer::Url;
+use parking_lot::Mutex;
 use varve_model::Invalid;
 
+use crate::error::status_of;
 use crate::location::Store;
 use crate::parts::check_number;
 use crate::{MultipartUpload, Namespace, Result};
 
 /// The limit of all three clouds.
 const LONGEST_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+const REFUSAL_MEMORY: Duration = Duration::from_secs(300);
 
 /// What a URL lets its holder do.
 #[derive(Clone, Copy)]
@@ -26,6 +31,29 @@ pub(crate) fn check_lifetime(lifetime: Duration) -> Result<()> {
         return Err(Invalid("a presigned URL must last from one second to seven days".into()).into());
     }
     Ok(())
+}
+
+/// Credentials without a key ask their cloud to sign, which takes a permission of its own.
+#[derive(Default)]
+pub(crate) struct RemoteSigning {
+    /// Remembered, or a listing would ask again for each of its objects.
+    refused: Mutex<Option<Instant>>,
+}
+
+impl RemoteSigning {
+    pub async fn attempt(&self, sign: impl Future<Output = object_store::Result<Url>>) -> Result<Option<String>> {
+        if self.refused.lock().is_some_and(|refused| refused.elapsed() < REFUSAL_MEMORY) {
+            return Ok(None);
+        }
+        let refusals = [StatusCode::BAD_REQUEST, StatusCode::FORBIDDEN, StatusCode::NOT_FOUND];
+        match sign.await {
+            Err(error) if status_of(&error).is_some_and(|status| refusals.contains(&status)) => {
+                *self.refused.lock() = Some(Instant::now());
+                Ok(None)
+            }
+            signed => Ok(Some(signed?.into())),
+        }
+    }
 }
 
 impl Namespace {

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use varve_model::{Invalid, RepositoryName};
 
+use crate::azure::Azure;
 use crate::backend::Backend;
 use crate::directory::Directory;
 use crate::environment::Environment;
+use crate::gcs::Gcs;
 use crate::location::{Location, Store};
 use crate::namespace::{Calls, Namespace, RESERVED};
 use crate::places::Places;
@@ -58,9 +60,8 @@ impl Blockstore {
                 _ if backends.contains_key(store) => continue,
                 Store::FileSystem => Arc::new(Directory::new()),
                 Store::S3 { bucket } => Arc::new(S3::new(bucket, options)?),
-                Store::Gcs { .. } | Store::Azure { .. } => {
-                    return Err(Invalid::value("location", url, "it must be a directory or on S3").into());
-                }
+                Store::Gcs { bucket } => Arc::new(Gcs::new(bucket, environment)?),
+                Store::Azure { account, container } => Arc::new(Azure::new(account, container, environment)?),
             };
             backends.insert(store.clone(), backend);
         }

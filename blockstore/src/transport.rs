@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt, stream};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, ETAG, LAST_MODIFIED};
 use http::{HeaderMap, Method, StatusCode};
 use object_store::client::{HttpClient, HttpConnector, HttpRequest, HttpRequestBody, ReqwestConnector};
-use object_store::signer::Url;
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, oneshot};
 use varve_model::Invalid;
@@ -48,14 +49,29 @@ pub fn bad_settings(error: object_store::Error) -> Error {
     Error::Refused(error.to_string())
 }
 
+/// For one segment of a URL's path, or one value in its query.
+pub fn escape(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+pub fn escape_path(path: &str) -> String {
+    path.split('/').map(escape).collect::<Vec<_>>().join("/")
+}
+
+pub fn with_query(url: String, query: &[(&str, &str)]) -> String {
+    let pairs: Vec<_> = query.iter().map(|(name, value)| format!("{name}={}", escape(value))).collect();
+    if pairs.is_empty() { url } else { format!("{url}?{}", pairs.join("&")) }
+}
+
 pub fn request(
     method: Method,
-    url: &Url,
+    url: impl AsRef<str>,
     headers: &[(&str, &str)],
     body: impl Into<HttpRequestBody>,
 ) -> Result<HttpRequest> {
     let (body, has_body): (HttpRequestBody, _) = (body.into(), matches!(method, Method::PUT | Method::POST));
-    let mut request = http::Request::builder().method(method).uri(url.as_str());
+    let mut request = http::Request::builder().method(method).uri(url.as_ref());
     if has_body {
         request = request.header(CONTENT_LENGTH, body.content_length());
     }
@@ -160,7 +176,12 @@ pub fn http_date(text: &str) -> u64 {
     DateTime::parse_from_rfc2822(text).map_or(0, |time| milliseconds(time.to_utc()))
 }
 
-fn unintelligible(cause: impl std::fmt::Display) -> Error {
+/// GCS and Azure give an MD5 in Base64, where an ETag has it in hex.
+pub fn md5_etag(base64: &str) -> Option<String> {
+    BASE64_STANDARD.decode(base64).ok().filter(|md5| md5.len() == 16).map(hex::encode)
+}
+
+pub fn unintelligible(cause: impl std::fmt::Display) -> Error {
     Error::Unavailable(format!("its answer makes no sense: {cause}"))
 }
 

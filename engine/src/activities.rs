@@ -15,6 +15,7 @@ use crate::{Actor, Engine, Error, RefsDump, Repository, Result};
 
 /// Attempts in a row that may fail for want of the blockstore or the nodes. Each waits out a lease first.
 const FAILURES: u32 = 5;
+const HEARTBEAT: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// lakeFS's clients look for this text.
 const CANCELED: &str = "Canceled";
@@ -125,15 +126,34 @@ impl Engine {
         self.client.execute_as(&work.actor, Command::ReportProgress(report)).await
     }
 
+    /// Shows whoever asks that the work goes on, until the activity is done, as by being cancelled.
+    async fn beat(&self, repository: u64, id: &str) {
+        let beat =
+            Command::ReportProgress(pb::ReportProgress { repository, activity: id.to_owned(), ..Default::default() });
+        loop {
+            tokio::time::sleep(HEARTBEAT).await;
+            if let Err(Error::ActivityDone) = self.client.execute::<()>(beat.clone()).await {
+                return;
+            }
+        }
+    }
+
     /// Does what is left of an activity. An error leaves it to a later attempt.
     pub(crate) async fn carry_on(self: &Arc<Self>, repository: &pb::Repository, id: &str) -> Result<()> {
         let record = self.read_activity(repository.id, id).await?;
         let mut work = Work::new(self.open(repository)?, &record);
-        let result = match record.kind.ok_or_else(|| Error::bad_answer("an activity of an unknown kind"))? {
-            _ if work.progress.done => return Ok(()),
-            Kind::Import(import) => self.import(&mut work, import).await,
-            Kind::Dump(_) => self.dump(&mut work).await,
-            Kind::Restore(dump) => self.restore(&work, dump.try_into()?).await,
+        let kind = record.kind.ok_or_else(|| Error::bad_answer("an activity of an unknown kind"))?;
+        let doing = async {
+            match kind {
+                _ if work.progress.done => Err(Error::ActivityDone),
+                Kind::Import(import) => self.import(&mut work, import).await,
+                Kind::Dump(_) => self.dump(&mut work).await,
+                Kind::Restore(dump) => self.restore(&work, dump.try_into()?).await,
+            }
+        };
+        let result = tokio::select! {
+            result = doing => result,
+            () = self.beat(repository.id, id) => return Ok(()),
         };
         let passing = matches!(result, Err(Error::Unavailable(_) | Error::Overloaded | Error::Stale));
         work.progress.failures += u32::from(passing);

@@ -13,7 +13,7 @@ use varve_proto::command::Kind as Command;
 use varve_proto::list_refs::Kind;
 use varve_proto::query::Kind as Query;
 use varve_proto::{self as pb, activity};
-use varve_ranges::Change;
+use varve_ranges::{Change, Trees};
 
 use crate::activities::Work;
 use crate::paging::RECORDS_AT_A_TIME;
@@ -141,9 +141,11 @@ impl Engine {
     pub(crate) async fn restore(&self, work: &Work, dump: RefsDump) -> Result<()> {
         let mut loader = Loader { engine: self, work, pending: pb::LoadRefs::default(), bytes: 0 };
         let mut loaded = None;
-        while let Some(commits) =
-            Some(oldest(&work.repository, dump.commits, &loaded).await?).filter(|found| !found.is_empty())
-        {
+        loop {
+            let commits = oldest(&work.repository.trees, dump.commits, &loaded, PASS_BYTES).await?;
+            if commits.is_empty() {
+                break;
+            }
             for (order, commit) in commits {
                 loader.make_room(&commit).await?.commits.push(commit);
                 loaded = Some(order);
@@ -174,10 +176,15 @@ impl Engine {
 /// A commit's generation and id.
 type Order = (u64, Vec<u8>);
 
-/// The oldest commits after `loaded`.
-async fn oldest(repository: &Repository, tree: TreeId, loaded: &Option<Order>) -> Result<BTreeMap<Order, pb::Commit>> {
+/// The oldest commits after `loaded` that fit in `room`, and at least one.
+async fn oldest(
+    trees: &Trees,
+    tree: TreeId,
+    loaded: &Option<Order>,
+    room: usize,
+) -> Result<BTreeMap<Order, pb::Commit>> {
     let (mut kept, mut bytes, mut dropped) = (BTreeMap::new(), 0, None);
-    let mut commits = repository.trees.scan(tree, KeyRange::all()).await?;
+    let mut commits = trees.scan(tree, KeyRange::all()).await?;
     while let Some((_, entry)) = commits.next().await? {
         let commit: pb::Commit = record(COMMITS, tree, &entry)?;
         let order = (commit.generation, commit.id.clone());
@@ -187,7 +194,7 @@ async fn oldest(repository: &Repository, tree: TreeId, loaded: &Option<Order>) -
         }
         bytes += commit.encoded_len();
         kept.insert(order, commit);
-        while bytes > PASS_BYTES
+        while bytes > room
             && kept.len() > 1
             && let Some((order, newest)) = kept.pop_last()
         {
@@ -220,5 +227,36 @@ impl Loader<'_> {
         let load = pb::LoadRefs { repository, activity, ..std::mem::take(&mut self.pending) };
         self.bytes = 0;
         self.engine.client.execute_as(&self.work.actor, Command::LoadRefs(load)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use varve_blockstore::Blockstore;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn passes_give_every_commit_once_and_oldest_first_whatever_their_sizes() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Blockstore::open(&format!("file://{}", directory.path().display()), &Default::default()).unwrap();
+        let trees = Trees::new(store.root(), varve_ranges::Cache::new(1 << 20), Default::default());
+        let commit = |id: u8| {
+            let (generation, message) = (u64::from(id) * 37 % 50, "x".repeat(usize::from(id) * 53 % 300));
+            pb::Commit { id: vec![id], generation, message, ..pb::Commit::default() }
+        };
+        let changes = (0..200).map(|id| Ok::<_, Error>(change(COMMITS, hex::encode([id]), &commit(id))));
+        let tree = trees.apply(TreeId::EMPTY, futures::stream::iter(changes)).await.unwrap();
+        let mut expected = Vec::from_iter((0..200).map(|id| (commit(id).generation, vec![id])));
+        expected.sort();
+        for room in [250, 2000] {
+            let mut found = Vec::new();
+            while found.len() < expected.len() {
+                let pass = oldest(&trees, tree, &found.last().cloned(), room).await.unwrap();
+                assert!(pass.len() == 1 || (1..=room).contains(&pass.values().map(Message::encoded_len).sum()));
+                found.extend(pass.into_keys());
+            }
+            assert_eq!(found, expected);
+        }
     }
 }

@@ -54,10 +54,12 @@ impl Operation for Merging {
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
         let (head, source) = (context.head().await?, &self.source);
-        let base = context.engine.common_ancestor(context.repository, &head, source).await?.content.tree;
+        let base = context.engine.common_ancestor(context.repository, &head, source).await?;
+        // To lakeFS a tree that has been emptied is not the first commit's, and its clients count on that merge.
+        let is_emptied = base.content.parents.is_empty() && base.content.tree == TreeId::EMPTY && source.id != base.id;
         // The source decides this. A merge that the destination wins entirely still has to be recorded.
-        context.require_changes(base, source.content.tree, self.allow_empty).await?;
-        let tree = merge_into_head(context, base, source.content.tree, self.strategy).await?;
+        context.require_changes(base.content.tree, source.content.tree, self.allow_empty || is_emptied).await?;
+        let tree = merge_into_head(context, base.content.tree, source.content.tree, self.strategy).await?;
         let parents: &[&Commit] = if self.squash || source.id == head.id { &[&head] } else { &[&head, source] };
         let plan = Plan::commit(self.description.commit(tree, parents)).on_clean_branch();
         Ok(Plan { pull_request: self.pull_request.clone(), ..plan })

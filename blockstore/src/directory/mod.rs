@@ -17,9 +17,10 @@ use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
+use varve_model::random_name;
 
 use crate::backend::{Backend, ChunkedFile, File, Listing, Stat, Writing, too_short};
-use crate::part_files::{PartFiles, random_name};
+use crate::part_files::PartFiles;
 use crate::parts::{Parts, StoredPart};
 use crate::presign::Grant;
 use crate::{Body, Error, Namespace, Result};

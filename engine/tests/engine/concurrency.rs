@@ -117,3 +117,30 @@ async fn a_commit_finishes_when_its_caller_has_gone() {
     }
     eventually("the commit landed", async || gateway.files("main@").await.len() == 300).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_rename_loses_no_object_to_writers_that_race_it() {
+    let lake = Lake::start().await;
+    let (renamer, writer) = (lake.gateway().await, lake.gateway().await);
+    renamer.create().await.unwrap();
+    let mut outcomes = [0; 2];
+    for round in 0..30 {
+        renamer.put(&format!("main/{round}/old/a"), 1).await;
+        let (from, to) = (format!("{round}/old/"), format!("{round}/new/"));
+        let (rename, main) = (varve_engine::Rename { from, to, is_prefix: true, overwrite: false }, parse("main"));
+        let rival = async {
+            tokio::time::sleep(std::time::Duration::from_millis(round)).await;
+            writer.put_if(&format!("main/{round}/new/a"), 2, Precondition::Absent).await
+        };
+        let actor = actor();
+        let (renamed, written) = tokio::join!(renamer.engine.rename(&actor, &renamer.repository, &main, rename), rival);
+        let files = renamer.files("main").await;
+        let found = ["old", "new"].map(|folder| files.get(&format!("{round}/{folder}/a")).copied());
+        match (renamed, written, found) {
+            (Ok(()), Err(Error::PreconditionFailed { .. }), [None, Some(1)]) => outcomes[0] += 1,
+            (Err(Error::WouldOverwrite(_)), Ok(()), [Some(1), Some(2)]) => outcomes[1] += 1,
+            other => panic!("{other:?}"),
+        }
+    }
+    println!("renamed first, and written first: {outcomes:?}");
+}

@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures::{StreamExt, stream};
-use varve_engine::{Content, Error, Place};
+use varve_engine::{ActivityKind, Content, Error, ImportSource, NewImport, Place};
 use varve_proto::command::Kind;
 
-use crate::lake::{Gateway, Lake, actor, eventually, everything};
+use crate::lake::{Gateway, Lake, actor, eventually, everything, parse};
 
 /// Runs `operation` on a gateway until that would send the command.
 async fn die_before(lake: &Lake, command: fn(&Kind) -> bool, operation: impl AsyncFnOnce(&Gateway)) {
@@ -79,4 +79,34 @@ async fn between_seal_and_land_with_the_turn_held() {
     assert_eq!((survivor.files("main").await, survivor.log("main").await.len()), (expected, 1));
     survivor.commit("main").await.unwrap();
     assert_eq!(survivor.files("main@").await, survivor.files("main").await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn during_an_import_which_goes_on_from_its_checkpoint() {
+    let lake = Lake::start().await;
+    let source = lake.directory.path().join("store/source");
+    std::fs::create_dir_all(&source).unwrap();
+    ["a", "b"].iter().for_each(|name| std::fs::write(source.join(name), "x").unwrap());
+    let id = std::sync::OnceLock::new();
+    die_before(
+        &lake,
+        |kind| matches!(kind, Kind::Land(_)),
+        async |doomed| {
+            doomed.create().await.unwrap();
+            let sources =
+                vec![ImportSource { url: "local://source/".into(), is_prefix: true, destination: "in".into() }];
+            let import = NewImport { sources, ..NewImport::default() };
+            let begun = doomed.engine.begin_import(&actor(), &doomed.repository, &parse("main"), import).await;
+            id.set(begun.unwrap()).unwrap();
+            std::future::pending().await
+        },
+    )
+    .await;
+    // Only a worker that started over would find the first, and only one that did not go on would miss the second.
+    ["0", "c"].iter().for_each(|name| std::fs::write(source.join(name), "x").unwrap());
+    let survivor @ Gateway { engine, repository, .. } = &lake.gateway().await;
+    let status = engine.finished_activity(repository, ActivityKind::Import, id.get().unwrap()).await.unwrap();
+    assert_eq!((status.error, status.objects), (None, 3));
+    assert_eq!(Vec::from_iter(survivor.files("main").await.into_keys()), ["in/a", "in/b", "in/c"]);
+    assert_eq!(survivor.log("main").await.len(), 2);
 }

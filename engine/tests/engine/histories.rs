@@ -8,11 +8,12 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{RngExt, SeedableRng};
 use varve_engine::{
-    Comparison, DiffKind, Error, Listed, LogFilter, Merge, PageQuery, Place, Precondition, Replay, Result, Strategy,
+    CommitContents, Comparison, DiffKind, Error, Listed, LogFilter, Merge, NewCommit, PageQuery, Place, Precondition,
+    Rename, Replay, Result, Strategy,
 };
-use varve_model::{Commit, CommitId, KeyRange};
+use varve_model::{Commit, CommitId, KeyRange, format_time};
 
-use crate::lake::{Gateway, Lake, actor, pages, parse};
+use crate::lake::{Gateway, Lake, actor, pages, parse, unique_commit};
 use crate::model::{self, Change, Files, Model};
 
 /// Their order as names is not their order as S3 folders.
@@ -81,7 +82,7 @@ impl History<'_> {
     async fn step(&mut self) {
         let (gateway, branch) = (self.gateway(), self.branch());
         let (Gateway { engine, repository, .. }, name) = (&gateway, &parse(&branch));
-        match self.random.random_range(0..100) {
+        match self.random.random_range(0..115) {
             0..30 => {
                 for _ in 0..self.random.random_range(1..5) {
                     self.write(&gateway, &branch).await;
@@ -99,10 +100,7 @@ impl History<'_> {
                     if self.random.random() { KeyRange::prefix(&self.prefix()) } else { KeyRange::only(&self.path()) };
                 engine.reset(&actor(), repository, name, paths.clone()).await.unwrap();
                 let branch = self.model.branches.get_mut(&branch).unwrap();
-                branch.files.retain(|path, _| !paths.contains(path));
-                branch.files.extend(
-                    self.model.commits[&branch.head].files.clone().into_iter().filter(|(path, _)| paths.contains(path)),
-                );
+                branch.files = model::graft(&branch.files, &self.model.commits[&branch.head].files, &[paths]);
             }
             94..96 => {
                 let to = self.commit();
@@ -112,14 +110,22 @@ impl History<'_> {
                     other => panic!("{other:?}"),
                 }
             }
+            100..105 => self.commit_chosen(&gateway, &branch).await,
+            105..111 => self.rename(&gateway, &branch).await,
+            111.. => self.roll_back(&gateway, &branch).await,
             _ if branch == "main" => {
                 assert!(matches!(engine.delete_branch(&actor(), repository, name).await, Err(Error::DefaultBranch(_))))
             }
             _ => {
                 let from = self.commit();
                 engine.delete_branch(&actor(), repository, name).await.unwrap();
-                gateway.branch(&branch, &from.to_string()[..20]).await;
-                self.model.point(&branch, from);
+                if self.random.random() {
+                    gateway.branch(&branch, &from.to_string()[..20]).await;
+                    self.model.point(&branch, from);
+                } else {
+                    engine.restore_branch(&actor(), repository, name).await.unwrap();
+                    self.model.point(&branch, self.model.branches[&branch].head);
+                }
             }
         }
         self.check(&branch).await;
@@ -169,6 +175,49 @@ impl History<'_> {
         self.settle("commit", branch, gateway.commit(branch).await, expected);
     }
 
+    async fn commit_chosen(&mut self, Gateway { engine, repository, .. }: &Gateway, branch: &str) {
+        let paths = vec![KeyRange::prefix(&self.prefix()), KeyRange::only(&self.path())];
+        let model::Branch { head, files } = self.model.branches[branch].clone();
+        let committed = &self.model.commits[&head].files;
+        let expected = match model::graft(committed, &files, &paths) {
+            chosen if chosen == *committed => Expected::NoChanges,
+            chosen => Expected::Commit(chosen, vec![head]),
+        };
+        let new = NewCommit { contents: CommitContents::Paths(paths), ..unique_commit() };
+        self.settle("chosen", branch, engine.commit(&actor(), repository, &parse(branch), new).await, expected);
+        self.model.branches.get_mut(branch).unwrap().files = files;
+    }
+
+    async fn rename(&mut self, Gateway { engine, repository, .. }: &Gateway, branch: &str) {
+        let is_prefix = self.random.random_bool(0.7);
+        let [from, to] = [(); 2].map(|()| if is_prefix { self.prefix() } else { self.path() });
+        let rename = Rename { from, to, is_prefix, overwrite: self.random.random() };
+        let files = &mut self.model.branches.get_mut(branch).unwrap().files;
+        let (moved, collides) = model::rename(files, &rename);
+        let outcome = match engine.rename(&actor(), repository, &parse(branch), rename.clone()).await {
+            Err(Error::Invalid(_)) if rename.from == rename.to => return,
+            Err(Error::ObjectNotFound(_)) if moved.is_none() => "empty",
+            Err(Error::WouldOverwrite(_)) if collides && !rename.overwrite => "conflict",
+            Ok(()) if !collides || rename.overwrite => {
+                *files = moved.unwrap();
+                "landed"
+            }
+            other => panic!("{rename:?}: {other:?}"),
+        };
+        self.note(format!("rename {outcome}"));
+    }
+
+    async fn roll_back(&mut self, Gateway { engine, repository, .. }: &Gateway, branch: &str) {
+        let (to, head) = (self.commit(), self.model.branches[branch].head);
+        let expected = match self.model.commits[&to].files.clone() {
+            _ if self.model.is_dirty(branch) => Expected::Dirty,
+            files if files == self.model.commits[&head].files => Expected::NoChanges,
+            files => Expected::Commit(files, vec![head]),
+        };
+        let result = engine.roll_back(&actor(), repository, &parse(branch), &to.into(), Default::default()).await;
+        self.settle("rollback", branch, result, expected);
+    }
+
     async fn merge_base(&mut self, a: CommitId, b: CommitId) -> Files {
         let Gateway { engine, repository, .. } = self.gateway();
         let base = engine.merge_base(&repository, &a.into(), &b.into()).await.unwrap().base.id;
@@ -185,9 +234,11 @@ impl History<'_> {
             *[Strategy::Refuse, Strategy::SourceWins, Strategy::DestinationWins].choose(&mut self.random).unwrap();
         let (squash, allow_empty) = (self.random.random_bool(0.15), self.random.random_bool(0.1));
         let (base, files) = (self.merge_base(source, head).await, &self.model.commits[&source].files);
+        let is_root = |id: &CommitId| self.model.commits[id].parents.is_empty();
+        let is_emptied = self.model.merge_bases(source, head).iter().all(is_root) && !is_root(&source);
         let expected = match model::merge(&base, files, &self.model.commits[&head].files, strategy) {
             _ if self.model.is_dirty(branch) => Expected::Dirty,
-            _ if base == *files && !allow_empty => Expected::NoChanges,
+            _ if base == *files && !allow_empty && !is_emptied => Expected::NoChanges,
             Ok(files) => {
                 Expected::Commit(files, if squash || source == head { vec![head] } else { vec![head, source] })
             }
@@ -294,7 +345,31 @@ impl History<'_> {
         if self.random.random_bool(0.15) {
             self.check_keys(&gateway, query).await;
             self.check_log(&gateway, head).await;
+            self.check_reflog(&gateway, branch).await;
+            let (prefix, (_, totals)) = (self.prefix(), engine.totals(repository, &parse(branch), "").await.unwrap());
+            assert_eq!(totals.objects, committed.len() as u64);
+            let bytes =
+                committed.iter().filter(|(path, _)| path.starts_with(&prefix)).map(|(_, size)| size).sum::<u64>();
+            assert_eq!(engine.totals(repository, &parse(branch), &prefix).await.unwrap().1.bytes, bytes);
         }
+    }
+
+    async fn check_reflog(&mut self, Gateway { engine, repository, .. }: &Gateway, branch: &str) {
+        let mut log = Vec::new();
+        loop {
+            let page = engine.reflog(repository, &parse(branch), log.last().map(Into::into), 17).await.unwrap();
+            log.extend(page.items);
+            if !page.more {
+                break;
+            }
+        }
+        let heads = log.iter().rev().filter_map(|entry| CommitId::try_from(&entry.after[..]).ok());
+        assert_eq!(Vec::from_iter(heads), self.model.heads[branch]);
+        assert!(log.windows(2).all(|pair| pair[0].before == pair[1].after));
+        let time_ms = log.choose(&mut self.random).unwrap().time_ms;
+        let then = engine.get_commit(repository, &parse(&format!("{branch}@{}", format_time(time_ms)))).await;
+        let expected = &log.iter().find(|entry| entry.time_ms == time_ms).unwrap().after;
+        assert_eq!(then.map(|commit| commit.id.to_vec()).unwrap_or_default(), *expected);
     }
 
     async fn check_keys(&mut self, Gateway { engine, repository, .. }: &Gateway, query: PageQuery) {
@@ -368,6 +443,7 @@ async fn random_histories_match_the_model() {
         }
     }
     println!("{seen:#?}");
-    // Two results of commit, four each of merge, revert and cherry-pick, and two kinds of merge base.
-    assert_eq!(seen.len(), 16, "the histories missed a case: {seen:#?}");
+    // Two results each of whole and chosen commits, three each of rename and rollback, four each of merge, revert
+    // and cherry-pick, and two kinds of merge base.
+    assert_eq!(seen.len(), 24, "the histories missed a case: {seen:#?}");
 }

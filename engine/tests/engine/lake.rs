@@ -25,6 +25,11 @@ pub fn actor() -> Actor {
     Actor { user: "tester".into(), force: false }
 }
 
+/// Two commits that are alike in all else, to the millisecond, would be one.
+pub fn unique_commit() -> NewCommit {
+    NewCommit { message: varve_model::random_name(), ..NewCommit::default() }
+}
+
 pub struct Lake {
     node: Node,
     pub directory: TempDir,
@@ -113,11 +118,7 @@ impl Gateway {
     }
 
     pub async fn commit(&self, branch: &str) -> Result<Arc<Commit>> {
-        // Two commits that are alike in all else, to the millisecond, would be one.
-        let message = format!("{:x}", rand::random::<u64>());
-        self.engine
-            .commit(&actor(), &self.repository, &parse(branch), NewCommit { message, ..NewCommit::default() })
-            .await
+        self.engine.commit(&actor(), &self.repository, &parse(branch), unique_commit()).await
     }
 
     pub async fn branch(&self, name: &str, from: &str) {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use varve_engine::{PageQuery, Strategy};
-use varve_model::CommitId;
+use varve_engine::{PageQuery, Rename, Strategy};
+use varve_model::{CommitId, KeyRange};
 
 /// Sizes by path.
 pub type Files = BTreeMap<String, u64>;
@@ -23,6 +23,8 @@ pub struct Branch {
 pub struct Model {
     pub commits: BTreeMap<CommitId, Commit>,
     pub branches: BTreeMap<String, Branch>,
+    /// Every head that each name has had, in order.
+    pub heads: BTreeMap<String, Vec<CommitId>>,
 }
 
 /// A path, and its sizes on the left and the right.
@@ -52,6 +54,22 @@ pub fn merge(base: &Files, source: &Files, destination: &Files, strategy: Strate
         }
     }
     if conflicts.is_empty() { Ok(files) } else { Err(conflicts) }
+}
+
+/// `stock`, but as `scion` is in the ranges.
+pub fn graft(stock: &Files, scion: &Files, ranges: &[KeyRange]) -> Files {
+    let inside = |path: &str| ranges.iter().any(|range| range.contains(path));
+    let kept = stock.clone().into_iter().filter(|(path, _)| !inside(path));
+    kept.chain(scion.clone().into_iter().filter(|(path, _)| inside(path))).collect()
+}
+
+/// The files afterwards, if any would move, and whether one would replace another.
+pub fn rename(files: &Files, Rename { from, to, is_prefix, .. }: &Rename) -> (Option<Files>, bool) {
+    let moves = |(path, _): &(String, u64)| if *is_prefix { path.starts_with(from) } else { path == from };
+    let (moving, mut after): (Files, Files) = files.clone().into_iter().partition(moves);
+    after.extend(moving.iter().map(|(path, &size)| (format!("{to}{}", &path[from.len()..]), size)));
+    let collides = after.len() < files.len();
+    ((!moving.is_empty()).then_some(after), collides)
 }
 
 /// What a listing shows of the items: a common prefix has no value.
@@ -91,6 +109,7 @@ impl Model {
     }
 
     pub fn point(&mut self, branch: &str, head: CommitId) {
+        self.heads.entry(branch.to_owned()).or_default().push(head);
         self.branches.insert(branch.to_owned(), Branch { head, files: self.commits[&head].files.clone() });
     }
 }

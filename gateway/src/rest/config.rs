@@ -45,7 +45,7 @@ async fn all(call: Call) -> Json<Config> {
 struct VersionConfig {
     /// The version of lakeFS whose API this is.
     version: &'static str,
-    version_context: &'static str,
+    // There is no version_context, because lakectl takes any but lakeFS's own for its paid edition.
     varve_version: &'static str,
     upgrade_recommended: bool,
 }
@@ -56,7 +56,7 @@ struct VersionConfig {
     responses((status = 200, body = VersionConfig)))]
 async fn version() -> Json<VersionConfig> {
     let varve_version = env!("CARGO_PKG_VERSION");
-    Json(VersionConfig { version: LAKEFS_VERSION, version_context: "Varve", varve_version, upgrade_recommended: false })
+    Json(VersionConfig { version: LAKEFS_VERSION, varve_version, upgrade_recommended: false })
 }
 
 #[derive(Serialize, ToSchema)]

@@ -77,7 +77,14 @@ fn list(page: Page<Listed<Comparison>>, with_stats: bool) -> Json<List<Diff>> {
     params(("prefix", Query), ("after", Query), ("amount", Query), ("delimiter", Query)),
     responses((status = 200, body = List<Diff>)))]
 async fn uncommitted(call: Call) -> Result<Json<List<Diff>>> {
-    Ok(list(call.engine.uncommitted(&call.repository()?, &call.branch()?, &call.delimited_page()?).await?, false))
+    let mut page = call.engine.uncommitted(&call.repository()?, &call.branch()?, &call.delimited_page()?).await?;
+    // As in lakeFS, an uncommitted removal has no size.
+    for listed in &mut page.items {
+        if let Listed::Key(_, Comparison { change: Difference { left: Some(removed), right: None, .. }, .. }) = listed {
+            removed.size = 0;
+        }
+    }
+    Ok(list(page, false))
 }
 
 /// List the differences between two refs

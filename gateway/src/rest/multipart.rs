@@ -146,6 +146,9 @@ struct UploadPart {
     params(("path", Query), ("If-Match", Header), ("If-None-Match", Header)),
     responses((status = 200, body = ObjectStats)))]
 async fn complete(call: Call, Payload(body): Payload<CompletePresignMultipartUpload>) -> Result<Json<ObjectStats>> {
+    if body.parts.is_empty() {
+        return Err(Failure::bad_request("parts are required"));
+    }
     let upload = find(&call, &body.physical_address).await?;
     let mut listed: Vec<_> =
         body.parts.iter().map(|part| (part.part_number, unquoted(&part.etag).to_owned())).collect();

@@ -7,9 +7,10 @@ use s3s::access::{S3Access, S3AccessContext};
 use s3s::auth::{Credentials, S3Auth, SecretKey};
 use s3s::{S3Result, s3_error};
 use varve_auth::Auth;
-use varve_engine::Actor;
+use varve_engine::{Actor, Error};
 
 use super::error::{from_engine, invalid};
+use super::repository;
 use crate::headers::text;
 use crate::query::Query;
 use crate::router::Shared;
@@ -122,6 +123,15 @@ impl S3Access for Implemented {
     async fn check(&self, context: &mut S3AccessContext<'_>) -> S3Result<()> {
         let actor = check_caller(&self.0, context.credentials(), context.headers()).await?;
         context.extensions_mut().insert(actor);
+        if context.uri().path().starts_with("/api/v1/")
+            && context.s3_path().get_bucket_name() == Some("api")
+            && let Err(Error::RepositoryNotFound) = self.0.engine.repository(&repository("api")?).await
+        {
+            return Err(s3_error!(
+                NoSuchBucket,
+                "The specified bucket does not exist: leave /api/v1 out of the endpoint"
+            ));
+        }
         let operation = context.s3_op().name();
         let known =
             query_keys(operation).ok_or_else(|| s3_error!(NotImplemented, "Varve does not implement {operation}"))?;

@@ -66,6 +66,12 @@ pub fn admit(request: Request) -> S3Result<(http::Request<s3s::Body>, BodyFault)
     if text(&parts.headers, "authorization").is_some_and(|value| !value.starts_with("AWS")) {
         parts.headers.remove(AUTHORIZATION);
     }
+    let is_write = [Method::PUT, Method::POST].contains(&parts.method);
+    if is_write
+        && text(&parts.headers, "if-none-match").is_some_and(|etag| !["", "*"].contains(&headers::unquoted(etag)))
+    {
+        return Err(s3_error!(NotImplemented, "on a write, If-None-Match takes only '*'"));
+    }
     let signed_v4_header = check_signature_form(&parts.headers, &query)?;
 
     let fault = BodyFault::default();

@@ -35,7 +35,6 @@ use varve_model::RepositoryName;
 pub use self::error::{error_response, from_engine};
 pub use self::guard::is_signed;
 use crate::conditions;
-use crate::headers::text;
 use crate::router::Shared;
 
 pub struct Api(S3Service);
@@ -102,9 +101,6 @@ fn actor<T>(request: &S3Request<T>) -> S3Result<Actor> {
 }
 
 fn precondition(headers: &HeaderMap) -> S3Result<Precondition> {
-    if text(headers, "if-none-match").is_some_and(|etag| !["", "*", "\"*\""].contains(&etag)) {
-        return Err(s3_error!(NotImplemented, "on a write, If-None-Match takes only '*'"));
-    }
     conditions::for_write(headers).map_err(error::invalid)
 }
 

@@ -40,9 +40,10 @@ pub fn begin(txn: &mut Transaction<'_>, command: BeginActivity) -> Result<()> {
 }
 
 pub fn report(txn: &mut Transaction<'_>, command: ReportProgress) -> Result<()> {
-    let activity = unfinished(txn, command.repository, &command.activity)?;
+    let mut activity = unfinished(txn, command.repository, &command.activity)?;
     command.sources.iter().try_for_each(|source| repositories::check_source(txn, source))?;
-    save(txn, command.repository, activity, required(command.progress, "progress")?)
+    let progress = command.progress.or(activity.progress.take()).unwrap_or_default();
+    save(txn, command.repository, activity, progress)
 }
 
 /// Part of the `Land` of an import.

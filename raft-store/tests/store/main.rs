@@ -1,7 +1,10 @@
 //! The stores on a real RocksDB, with no Raft around them.
 
+mod activities;
 mod backups;
 mod damage;
+mod guards;
+mod reflog;
 mod replicas;
 mod scenarios;
 mod script;

@@ -8,20 +8,7 @@ use varve_proto::query::Kind as Q;
 use varve_proto::repository::State;
 use varve_proto::{self as pb, JOB_LEASE_MS, Task, outcome};
 
-use crate::script::{Script, command, commit, entry, object, put, stage};
-
-/// Lands commit `n` on the branch as it was sealed.
-fn land(repository: u64, sealed: &pb::Branch, n: u8) -> pb::Land {
-    pb::Land {
-        repository,
-        branch: "main".into(),
-        version: sealed.version,
-        base: vec![n],
-        consumed: sealed.sealed.last().map_or(0, |generation| generation.number),
-        head: Some(pb::land::Head::NewCommit(commit(n))),
-        ..Default::default()
-    }
-}
+use crate::script::{Script, branch, command, commit, entry, land, object, put, stage};
 
 fn read_sealed(repository: u64, sealed: &pb::Branch) -> Q {
     let (version, through) = (sealed.version, sealed.sealed.last().unwrap().number);
@@ -33,10 +20,6 @@ fn read_sealed(repository: u64, sealed: &pb::Branch) -> Q {
         range: Some(KeyRange::all().into()),
         limit: 9,
     })
-}
-
-fn branch(repository: u64, name: &str) -> C {
-    C::CreateBranch(pb::CreateBranch { repository, name: name.into(), commit: vec![1], hidden: false })
 }
 
 #[test]

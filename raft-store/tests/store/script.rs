@@ -16,6 +16,7 @@ pub struct Script {
     pub clock_jump_ms: u64,
     pub session: u64,
     pub sequence: u64,
+    pub actor: pb::Actor,
     pub transcript: String,
     index: u64,
 }
@@ -63,6 +64,23 @@ pub fn commit(n: u8) -> pb::Commit {
     pb::Commit { id: vec![n], tree: vec![n], generation: n.into(), parents, ..Default::default() }
 }
 
+/// Lands commit `n` on the branch as it was sealed.
+pub fn land(repository: u64, sealed: &pb::Branch, n: u8) -> pb::Land {
+    pb::Land {
+        repository,
+        branch: "main".into(),
+        version: sealed.version,
+        base: vec![n],
+        consumed: sealed.sealed.last().map_or(0, |generation| generation.number),
+        head: Some(pb::land::Head::NewCommit(commit(n))),
+        ..Default::default()
+    }
+}
+
+pub fn branch(repository: u64, name: &str) -> C {
+    C::CreateBranch(pb::CreateBranch { repository, name: name.into(), commit: vec![1], hidden: false })
+}
+
 impl Script {
     pub fn new() -> Self {
         let directory = tempfile::tempdir().unwrap();
@@ -74,6 +92,7 @@ impl Script {
             clock_jump_ms: 0,
             session: 0,
             sequence: 0,
+            actor: pb::Actor { user: "tester".into(), force: false },
             transcript: String::new(),
             index: 0,
         };
@@ -102,7 +121,8 @@ impl Script {
 
     pub fn run(&mut self, what: &str, kind: C) -> outcome::Kind {
         self.sequence += 1;
-        let batch = pb::Batch { session: self.session, sequence: self.sequence, commands: vec![command(kind)] };
+        let commands = vec![pb::Command { actor: Some(self.actor.clone()), ..command(kind) }];
+        let batch = pb::Batch { session: self.session, sequence: self.sequence, commands };
         let outcome = self.apply(batch).outcomes.remove(0).kind.unwrap();
         let said = if let outcome::Kind::Refused(refusal) = &outcome { refused(refusal) } else { "ok".to_owned() };
         writeln!(self.transcript, "{what}: {said}").unwrap();
@@ -171,6 +191,30 @@ impl Script {
             answer::Kind::Resolved(pb::Resolved { target: Some(pb::resolved::Target::Commit(commit)), .. }) => {
                 format!("commit {:?}", commit.id)
             }
+            answer::Kind::Reflog(log) => {
+                let show = |entry: pb::ReflogEntry| {
+                    format!(
+                        "{} {:?} {:?}→{:?} at {}",
+                        entry.branch,
+                        entry.cause(),
+                        entry.before,
+                        entry.after,
+                        entry.time_ms
+                    )
+                };
+                format!("[{}]", Vec::from_iter(log.entries.into_iter().map(show)).join(", "))
+            }
+            answer::Kind::PullRequests(page) => {
+                format!(
+                    "{:?}",
+                    Vec::from_iter(page.pull_requests.iter().map(|pull| (pull.status(), &pull.merged_commit)))
+                )
+            }
+            answer::Kind::Activity(activity) => {
+                let pb::Progress { done, error, commit, .. } = activity.progress.unwrap();
+                format!("done {done}, error {error:?}, commit {commit:?}")
+            }
+            answer::Kind::Upload(found) => format!("completed {}", found.upload.unwrap().completed.is_some()),
             other => panic!("{other:?}"),
         };
         writeln!(self.transcript, "  -> {said}").unwrap();

@@ -68,6 +68,12 @@ async fn one_entry_costs_files_in_proportion_to_the_depth() {
         assert!(found.into_iter().all(|found| found.unwrap().is_some()));
         assert_eq!(reads, depth, "twenty lookups at once fetch each file once");
 
+        let days = KeyRange { start: "day=010/".into(), end: "day=090/".into() };
+        let (totals, reads, _) = counted(&forest, async |trees| trees.totals(base, days.clone()).await.unwrap()).await;
+        assert!(totals.objects == 160_000 && reads <= 2 * depth, "{totals:?} read {reads} files");
+        let (_, reads, writes) = counted(&forest, async |trees| trees.graft(base, TreeId::EMPTY, &[days]).await).await;
+        assert!(reads <= 4 * depth && writes <= 3 * depth, "a graft read {reads} files and wrote {writes}");
+
         let nothing = [("day=050/absent".to_owned(), None)];
         let (same, _, writes) = counted(&forest, async |trees| apply(&trees, base, nothing).await).await;
         assert_eq!((same, writes), (base, 0));

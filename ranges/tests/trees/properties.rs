@@ -100,6 +100,38 @@ proptest! {
     }
 
     #[test]
+    fn a_graft_gives_the_tree_that_is_built_at_once(
+        stock in listing(),
+        scion in listing(),
+        ranges in vec((0..=KEYS, 0..=KEYS), 0..4),
+    ) {
+        run(async |trees| {
+            let bound = |number| match number {
+                0..20 => KeyRange::all().start,
+                number if number > KEYS - 20 => KeyRange::all().end,
+                number => path(number).into(),
+            };
+            let ranges: Vec<_> = ranges.into_iter().map(|(a, b)| KeyRange { start: bound(a.min(b)), end: bound(a.max(b)) }).collect();
+            let inside = |path: &String| ranges.iter().any(|range| range.contains(path));
+            let kept = stock.clone().into_iter().filter(|(path, _)| !inside(path));
+            let expected: Listing = kept.chain(scion.clone().into_iter().filter(|(path, _)| inside(path))).collect();
+            let grafted = trees.graft(build(&trees, &stock).await, build(&trees, &scion).await, &ranges).await.unwrap();
+            // Before the expected tree is built, which would store any file that the graft had failed to.
+            let mut check = varve_ranges::Check::new(trees.clone());
+            check.add(grafted, "the graft");
+            while let Some(file) = check.next().await.unwrap() {
+                assert!(file.found.is_ok());
+            }
+            assert_eq!(grafted, build(&trees, &expected).await);
+            for range in ranges {
+                let sizes: Vec<_> = expected.iter().filter(|(path, _)| range.contains(path)).map(|(_, entry)| entry.size).collect();
+                let totals = trees.totals(grafted, range).await.unwrap();
+                assert_eq!((totals.objects, totals.bytes), (sizes.len() as u64, sizes.iter().sum()));
+            }
+        });
+    }
+
+    #[test]
     fn a_merge_follows_the_three_way_rule(base in listing(), ours in changes(), theirs in changes()) {
         run(async |trees| {
             let (destination, source) = (changed(&base, &ours), changed(&base, &theirs));
@@ -152,9 +184,9 @@ async fn the_id_of_a_tree_is_pinned() {
 async fn large_entries_make_files_that_can_be_read_back() {
     let forest = Forest::new(Shape::default());
     let mut large = entry(1, 1);
-    large.attributes.metadata.insert("note".into(), "x".repeat(16_000));
+    large.attributes.metadata.insert("note".into(), "x".repeat(40_000));
     large.attributes.headers.extend(["a", "b", "c", "d", "e"].map(|name| (name.into(), "y".repeat(2048))));
-    let listing: Listing = (0..1500).map(|number| (format!("{number:04096}"), large.clone())).collect();
+    let listing: Listing = (0..700).map(|number| (format!("{number:04096}"), large.clone())).collect();
     let tree = build(&forest.trees(), &listing).await;
     assert!(list(&forest.trees(), tree, KeyRange::all()).await.into_iter().eq(listing));
 }

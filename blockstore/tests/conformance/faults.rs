@@ -1,0 +1,129 @@
+//! Answers that the emulators never give, from a server that follows a script.
+
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use varve_blockstore::{Blockstore, Error, MultipartUpload, Namespace};
+
+use crate::content::{MIB, body, bytes};
+use crate::lake::options_at;
+use crate::presign::LIFETIME;
+use crate::settings::with;
+use crate::sources::list;
+
+/// The lowercased head and the body of each request.
+type Requests = JoinHandle<Vec<(String, Vec<u8>)>>;
+
+/// Each answer is a status, perhaps with headers, and a body. `HOST` in it stands for the server.
+async fn scripted(url: &str, variables: &[(&str, &str)], answers: &[(&str, &str)]) -> (Blockstore, Requests) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let answers: Vec<_> = answers
+        .iter()
+        .map(|(head, body)| {
+            format!("HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+        })
+        .map(|answer| answer.replace("HOST", &address))
+        .collect();
+    let requests = tokio::spawn(async move {
+        let mut requests = Vec::new();
+        for answer in answers {
+            let accepted = tokio::time::timeout(Duration::from_secs(30), listener.accept()).await;
+            let (mut client, mut head) = (BufReader::new(accepted.unwrap().unwrap().0), String::new());
+            while client.read_line(&mut head).await.unwrap() > 2 {}
+            head.make_ascii_lowercase();
+            let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            let mut body = vec![0; length.unwrap_or(0)];
+            client.read_exact(&mut body).await.unwrap();
+            client.write_all(answer.as_bytes()).await.unwrap();
+            requests.push((head, body));
+        }
+        requests
+    });
+    (Blockstore::open(url, &with(options_at(&address), variables)).unwrap(), requests)
+}
+
+#[tokio::test]
+async fn a_part_does_not_wait_for_ever_on_a_store_that_never_answers() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let store = Blockstore::open("s3://lake", &options_at(&silent.local_addr().unwrap().to_string())).unwrap();
+    let (namespace, upload) = (store.root(), MultipartUpload { id: "id".into(), address: "a".into() });
+    let mut put = Box::pin(namespace.put_part(&upload, 1, 1, body(&bytes(1, 0))));
+    // The clock runs until the connection is made, and then jumps.
+    assert!(tokio::time::timeout(Duration::from_millis(500), &mut put).await.is_err());
+    tokio::time::pause();
+    assert!(matches!(put.await, Err(Error::Unavailable(cause)) if cause.contains("has not answered")));
+}
+
+#[tokio::test]
+async fn gcs_is_sent_again_what_it_did_not_keep() {
+    let answers = [
+        ("200 OK\r\nlocation: http://HOST/session", ""),
+        ("503 Busy", ""),
+        ("308 More\r\nrange: bytes=0-262143", ""),
+        ("308 More\r\nrange: bytes=0-8388607", ""),
+        ("200 OK", "{}"),
+    ];
+    let ((store, requests), content) = (scripted("gs://lake", &[], &answers).await, bytes(8 * MIB + 5, 0));
+    store.root().upload("a", body(&content), None).await.unwrap();
+    let expected = [(0, 8 * MIB, "*"), (0, 8 * MIB, "*"), (256 << 10, 8 * MIB, "*"), (8 * MIB, 8 * MIB + 5, "8388613")];
+    for ((head, body), (start, end, total)) in requests.await.unwrap()[1..].iter().zip(expected) {
+        assert!(head.contains(&format!("content-range: bytes {start}-{}/{total}\r\n", end - 1)), "{head}");
+        assert!(*body == content[start..end]);
+    }
+}
+
+#[tokio::test]
+async fn gcs_refusing_a_class_is_the_callers_fault() {
+    let answers = [("400 Bad Request", r#"{"error": {"errors": [{"reason": "invalid"}]}}"#); 2];
+    let (store, _requests) = scripted("gs://lake", &[], &answers).await;
+    for size in [1, 9 * MIB] {
+        let refused = store.root().with_storage_class("WARM").upload("a", body(&bytes(size, 0)), None).await;
+        assert!(matches!(&refused, Err(Error::Invalid(cause)) if cause.0.contains("WARM")), "{refused:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_token_for_azure_signs_only_if_it_may_delegate() {
+    let variables = [("AZURE_STORAGE_ACCOUNT_KEY", ""), ("AZURE_STORAGE_TOKEN", "token")];
+    let key = "<UserDelegationKey><SignedOid>o</SignedOid><SignedTid>t</SignedTid><SignedService>b</SignedService>\
+        <SignedStart>2000-01-01T00:00:00Z</SignedStart><SignedExpiry>2200-01-01T00:00:00Z</SignedExpiry>\
+        <SignedVersion>2023-11-03</SignedVersion><Value>a2V5</Value></UserDelegationKey>";
+    let (store, _requests) = scripted("az://lake", &variables, &[("200 OK", key)]).await;
+    let url = store.root().presign_get(&Namespace::new_address(), LIFETIME, None).await.unwrap().unwrap();
+    assert!(url.contains("skoid=o") && url.contains("sig="));
+    assert_eq!(store.root().presign_get("a b", LIFETIME, None).await.unwrap(), None);
+    assert_eq!(store.root().presign_get("a", LIFETIME, Some("inline")).await.unwrap(), None);
+
+    // A second request would find no server, and fail.
+    let (store, _requests) = scripted("az://lake", &variables, &[("403 Forbidden", "")]).await;
+    for _ in 0..2 {
+        assert_eq!(store.root().presign_get("a", LIFETIME, None).await.unwrap(), None);
+    }
+}
+
+#[tokio::test]
+async fn s3_keys_that_minio_would_not_store_are_named() {
+    for (key, shown) in [("in/a//b", "in/a//b"), ("in/../b", "in/../b"), ("in/a+%FF", "in/a \u{fffd}")] {
+        let page = format!(
+            "<ListBucketResult><EncodingType>url</EncodingType><Contents><Key>{key}</Key><Size>1</Size>\
+             <LastModified>2026-01-01T00:00:00.000Z</LastModified></Contents></ListBucketResult>"
+        );
+        let (store, requests) = scripted("s3://lake", &[("AWS_SKIP_SIGNATURE", "true")], &[("200 OK", &page)]).await;
+        let listed = list(&store, "s3://lake/in/", None).await;
+        assert!(matches!(&listed, Err(Error::Invalid(cause)) if cause.0.contains(shown)), "{listed:?}");
+        assert!(!requests.await.unwrap()[0].0.contains("x-amz-"), "it was asked not to sign");
+    }
+}
+
+#[tokio::test]
+async fn an_error_document_is_reduced_to_its_code() {
+    let document = "<Error><Code>SignatureDoesNotMatch</Code><CanonicalRequest>token:secret</CanonicalRequest></Error>";
+    let (store, _requests) = scripted("s3://lake", &[], &[("403 Forbidden", document); 2]).await;
+    for refused in [store.root().read("a").await.map(drop), list(&store, "s3://lake/in/", None).await.map(drop)] {
+        let is_clear = |cause: &str| cause.contains("SignatureDoesNotMatch") && !cause.contains("secret");
+        assert!(matches!(&refused, Err(Error::Refused(cause)) if is_clear(cause)), "{refused:?}");
+    }
+}

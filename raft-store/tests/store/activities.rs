@@ -1,0 +1,123 @@
+//! Imports and restores, whose workers may be cancelled, or may be two.
+
+use insta::assert_snapshot;
+use varve_proto as pb;
+use varve_proto::activity::Kind;
+use varve_proto::command::Kind as C;
+use varve_proto::query::Kind as Q;
+
+use crate::script::{Script, commit, land, stage};
+
+fn begin(repository: u64, id: &str, kind: Kind, sources: &[&str]) -> C {
+    let activity = Some(pb::Activity { id: id.into(), kind: Some(kind), ..Default::default() });
+    C::BeginActivity(pb::BeginActivity {
+        repository,
+        activity,
+        sources: sources.iter().map(|&text| text.into()).collect(),
+    })
+}
+
+fn import() -> Kind {
+    Kind::Import(pb::Import { branch: "main".into(), ..Default::default() })
+}
+
+fn end(repository: u64, id: &str, error: &str) -> C {
+    let progress = Some(pb::Progress { done: true, error: error.into(), ..Default::default() });
+    C::ReportProgress(pb::ReportProgress { repository, activity: id.into(), progress, sources: Vec::new() })
+}
+
+#[test]
+fn an_import_lands_once_and_never_after_it_is_cancelled() {
+    let (mut s, repository) = Script::with_repository();
+    let finish = |s: &mut Script, id: &str, n| {
+        let sealed = s.seal(repository);
+        s.run(&format!("land {id}"), C::Land(pb::Land { activity: id.into(), ..land(repository, &sealed, n) }));
+        s.note(Q::ReadActivity(pb::ReadActivity { repository, id: id.into() }));
+    };
+    s.run("begin a", begin(repository, "a", import(), &[]));
+    s.run("begin b", begin(repository, "b", import(), &[]));
+    [false, true].into_iter().for_each(|activities| s.note(Q::DueJobs(activities)));
+    s.run("cancel a", end(repository, "a", "Canceled"));
+    finish(&mut s, "a", 2);
+    finish(&mut s, "b", 2);
+    finish(&mut s, "b", 3);
+    s.run("cancel b", end(repository, "b", "Canceled"));
+    s.note(Q::DueJobs(true));
+    s.show();
+    assert_snapshot!(s.transcript, @r#"
+    begin a: ok
+    begin b: ok
+      -> due []
+      -> due [Activity("a"), Activity("b")]
+    cancel a: ok
+    seal: ok
+    land a: ActivityDone a
+      -> done true, error "Canceled", commit []
+    seal: ok
+    land b: ok
+      -> done true, error "", commit [2]
+    seal: ok
+    land b: ActivityDone b
+      -> done true, error "", commit [2]
+    cancel b: ActivityDone b
+      -> due []
+      -> main head [2], base [2], 0 sealed, staged []
+    "#);
+}
+
+#[test]
+fn nothing_is_imported_or_linked_from_a_namespace_even_one_that_is_made_meanwhile() {
+    let (mut s, repository) = Script::with_repository();
+    for source in ["la", "lake/data/", "lakes/"] {
+        s.run(source, begin(repository, "a", import(), &[source]));
+    }
+    s.begin("other", "lakes/deep");
+    let (progress, sources) = (Some(pb::Progress::default()), vec!["lakes/".to_owned()]);
+    s.run("report", C::ReportProgress(pb::ReportProgress { repository, activity: "a".into(), progress, sources }));
+    for source in ["lakes/deep/data/x/", "lakes/x/"] {
+        s.run("link", C::Stage(pb::Stage { source: source.into(), ..stage(repository, "main", "a", "1") }));
+    }
+    assert_snapshot!(s.transcript, @r"
+    la: SourceInNamespace la
+    lake/data/: SourceInNamespace lake/data/
+    lakes/: ok
+    begin other in lakes/deep: ok
+    report: SourceInNamespace lakes/
+    link: SourceInNamespace lakes/deep/data/x/
+    link: ok
+    ");
+}
+
+#[test]
+fn a_restore_needs_a_bare_repository_and_can_be_repeated() {
+    let mut s = Script::new();
+    let repository = s.begin("lake", "lake").unwrap();
+    s.run("activate", C::ActivateRepository(pb::ActivateRepository { repository, first_commit: None }));
+    let restore = |id| begin(repository, id, Kind::Restore(Default::default()), &[]);
+    let load = |commits: &[u8], head: u8| {
+        let branches = vec![pb::CreateBranch { name: "main".into(), commit: vec![head], ..Default::default() }];
+        let (commits, tags) =
+            (commits.iter().copied().map(commit).collect(), vec![pb::Tag { name: "v".into(), commit: vec![1] }]);
+        C::LoadRefs(pb::LoadRefs { repository, activity: "a".into(), commits, branches, tags })
+    };
+    s.run("begin", restore("a"));
+    s.run("a head whose parent is missing", load(&[1, 3], 3));
+    s.run("load", load(&[1, 2, 4], 2));
+    s.run("load again", load(&[1, 2, 4], 2));
+    s.run("begin another", restore("b"));
+    s.run("end", end(repository, "a", ""));
+    s.run("load late", load(&[3], 3));
+    s.show();
+    assert_snapshot!(s.transcript, @r"
+    begin lake in lake: ok
+    activate: ok
+    begin: ok
+    a head whose parent is missing: CommitNotFound 03
+    load: ok
+    load again: ok
+    begin another: RepositoryNotBare
+    end: ok
+    load late: ActivityDone a
+      -> main head [2], base [2], 0 sealed, staged []
+    ");
+}
