@@ -73,7 +73,7 @@ fn bad_settings_are_named() {
     error: in the config file "varve.toml": "data_dir" is given twice, with '-' and with '_'
     error: invalid value '8000' for '--listen <HOST:PORT>': invalid address "8000": it must be HOST:PORT
     error: invalid value '15' for '--request-timeout <DURATION>': it must be a duration from 100ms to 10m, such as 15s
-    error: cannot open the blockstore: invalid location "/tmp/lake": it must be file:///directory or s3://bucket/prefix
+    error: cannot open the blockstore: invalid location "/tmp/lake": it must be file:///directory, s3://bucket/prefix, gs://bucket/prefix, az://container/prefix or https://account.blob.core.windows.net/container/prefix
     error: invalid value '0s' for '--backup-interval <DURATION>': it must be "off", or a duration from 1s to 365d, such as 15m
     error: the cluster secret is missing
     error: no cluster is named: give --nodes, or the --data-dir of a `varve serve` that is not running

@@ -24,18 +24,31 @@ pub struct Completion {
     pub checksum: Option<Checksum>,
 }
 
-impl Upload {
-    /// What a completion that lists these parts has made already, if this one only repeats it.
-    pub fn repeated_by(&self, listed: &[(u32, String)]) -> Result<Option<Entry>> {
-        let Some(entry) = self.completed() else { return Ok(None) };
-        let md5s = listed.iter().map(|(_, etag)| hex::decode(etag).unwrap_or_default());
-        if etag::of_parts(md5s) == entry.etag { Ok(Some(entry)) } else { Err(Error::UploadNotFound) }
-    }
+pub enum Chosen {
+    Parts(Vec<Part>),
+    /// The same completion has succeeded already, and made this.
+    Repeat(Box<Entry>),
 }
 
 impl Engine {
     /// Finds the parts that a completion lists, each by its number and ETag.
-    pub async fn choose_parts(&self, upload: &Upload, listed: &[(u32, String)]) -> Result<Vec<Part>> {
+    pub async fn choose_parts(&self, upload: &Upload, listed: &[(u32, String)]) -> Result<Chosen> {
+        match self.listed_parts(upload, listed).await {
+            Err(Error::UploadNotFound) => {
+                let etag = etag::of_parts(listed.iter().map(|(_, etag)| hex::decode(etag).unwrap_or_default()));
+                self.completed_as(upload, &etag).await?.map(Box::new).map(Chosen::Repeat).ok_or(Error::UploadNotFound)
+            }
+            other => other.map(Chosen::Parts),
+        }
+    }
+
+    /// What the upload has become by now, if that has this ETag.
+    async fn completed_as(&self, upload: &Upload, etag: &str) -> Result<Option<Entry>> {
+        let record = self.read_upload(&upload.repository.info.name, &upload.record.id).await?.record;
+        Ok(record.completed.filter(|entry| entry.etag == etag).map(Entry::from))
+    }
+
+    async fn listed_parts(&self, upload: &Upload, listed: &[(u32, String)]) -> Result<Vec<Part>> {
         if !listed.is_sorted_by(|a, b| a.0 < b.0) {
             return Err(Error::PartOrder);
         }
@@ -84,10 +97,20 @@ impl Engine {
         let engine = self.clone();
         self.detach(async move {
             let Upload { repository, record } = &upload;
-            let target = engine.target_in(&actor, repository, &record.branch.parse()?, &record.path.parse()?).await?;
-            target.check(&precondition).await?;
-            let entry = Entry { attributes, checksum, ..join(&upload, parts).await? };
-            engine.stage(&target, Staging { upload: &record.id, ..Staging::of(Some(&entry), &precondition) }).await?;
+            let etag = etag::of_parts(parts.iter().map(|part| &part.md5));
+            let complete = async {
+                let target =
+                    engine.target_in(&actor, repository, &record.branch.parse()?, &record.path.parse()?).await?;
+                target.check(&precondition).await?;
+                let entry = Entry { attributes, checksum, etag: etag.clone(), ..join(&upload, parts).await? };
+                let staging = Staging { upload: &record.id, ..Staging::of(Some(&entry), &precondition) };
+                engine.stage(&target, staging).await.map(|()| entry)
+            };
+            let entry = match complete.await {
+                // A client that has timed out sends the completion again, and either may finish first.
+                Err(error) if !error.outcome_is_unknown() => engine.completed_as(&upload, &etag).await?.ok_or(error)?,
+                other => other?,
+            };
             if let Err(error) = repository.namespace.tidy_multipart(&upload.stored()).await {
                 tracing::warn!("the parts of a completed upload were left behind: {error}");
             }
@@ -98,12 +121,12 @@ impl Engine {
 }
 
 async fn join(upload: &Upload, parts: Vec<Part>) -> Result<Entry> {
-    let (namespace, etag) = (&upload.repository.namespace, etag::of_parts(parts.iter().map(|part| &part.md5)));
+    let namespace = &upload.repository.namespace;
     let sizes: Vec<_> = parts.iter().map(|part| part.size).collect();
     let stored = |part: Part| StoredPart { number: part.number, size: part.size, id: part.blockstore_id };
     let address =
         namespace.complete_multipart(&upload.stored(), &Vec::from_iter(parts.into_iter().map(stored))).await?;
-    let joined = Entry { address, etag, modified_ms: now_ms(), ..Entry::default() };
+    let joined = Entry { address, modified_ms: now_ms(), ..Entry::default() };
     if !upload.record.direct {
         return Ok(Entry { size: sizes.iter().sum(), parts: PartRun::of(&sizes), ..joined });
     }

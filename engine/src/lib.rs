@@ -59,7 +59,7 @@ pub use activities::{ActivityKind, ActivityStatus};
 pub use backups::{BackupSchedule, list_backups, read_backup};
 pub use client::Nodes;
 pub use commit::{CommitContents, NewCommit};
-pub use completion::Completion;
+pub use completion::{Chosen, Completion};
 pub use content::{Content, OBJECT_BYTES};
 pub use diff::DiffKind;
 pub use dump::RefsDump;

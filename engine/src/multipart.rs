@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use varve_blockstore::MultipartUpload;
-use varve_model::{Attributes, Entry, Invalid, RefExpr, RepositoryName, now_ms, random_name};
+use varve_model::{Attributes, Invalid, RefExpr, RepositoryName, now_ms, random_name};
 use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
 use varve_proto::{self as pb, Part};
@@ -33,11 +33,6 @@ pub struct Upload {
 impl Upload {
     pub(crate) fn stored(&self) -> MultipartUpload {
         MultipartUpload { id: self.record.blockstore_id.clone(), address: self.record.address.clone() }
-    }
-
-    /// The object that it became, if it has.
-    pub fn completed(&self) -> Option<Entry> {
-        self.record.completed.clone().map(Entry::from)
     }
 
     pub fn still_open(self) -> Result<Self> {

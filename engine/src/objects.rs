@@ -121,12 +121,7 @@ impl Engine {
         precondition: &Precondition,
     ) -> Result<Object> {
         if source.repository.id != target.repository.id {
-            let content = source.content(0..source.entry.size).await?;
-            // The copy has no parts, so a checksum of parts would not be its own.
-            if let Some(checksum) = source.entry.checksum.clone().filter(|checksum| !checksum.value.contains('-')) {
-                content.checksum.get_or_init(|| checksum);
-            }
-            return self.put(target, content, attributes, precondition).await;
+            return self.put(target, source.content(0..source.entry.size).await?, attributes, precondition).await;
         }
         attributes.check()?;
         let entry = Entry { modified_ms: now_ms(), attributes, ..source.entry.clone() };

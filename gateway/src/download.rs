@@ -55,6 +55,11 @@ pub async fn respond(object: &Object, method: &Method, request: &HeaderMap) -> R
     let modified = last_modified(entry);
     set_header(response.headers_mut(), ETAG, &format!("\"{}\"", entry.etag));
     set_header(response.headers_mut(), LAST_MODIFIED, &modified);
+    let (for_caches, of_content): (Vec<_>, Vec<_>) =
+        entry.attributes.headers.iter().partition(|(name, _)| ["cache-control", "expires"].contains(&name.as_str()));
+    for (name, value) in for_caches {
+        set_header(response.headers_mut(), name, value);
+    }
     match conditions::judge_read(request, "", entry) {
         Verdict::Proceed => {}
         Verdict::Failed => return Err(Refusal::PreconditionFailed),
@@ -82,7 +87,7 @@ pub async fn respond(object: &Object, method: &Method, request: &HeaderMap) -> R
         None => 0..entry.size,
     };
     let headers = response.headers_mut();
-    for (name, value) in &entry.attributes.headers {
+    for (name, value) in of_content {
         set_header(headers, name, value);
     }
     set_header(headers, CONTENT_TYPE, &entry.attributes.content_type);

@@ -7,7 +7,7 @@ use http::header::ETAG;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-use varve_engine::{Completion, NewUpload, Object, PART_NUMBERS, Place, Upload};
+use varve_engine::{Chosen, Completion, NewUpload, Object, PART_NUMBERS, Place, Upload};
 use varve_model::{Attributes, Invalid, ObjectPath};
 
 use super::call::{Call, Payload, given};
@@ -154,12 +154,11 @@ async fn complete(call: Call, Payload(body): Payload<CompletePresignMultipartUpl
         body.parts.iter().map(|part| (part.part_number, unquoted(&part.etag).to_owned())).collect();
     listed.sort();
     let repository = upload.repository.clone();
-    let entry = match upload.repeated_by(&listed)? {
-        Some(entry) => entry,
-        None => {
+    let entry = match call.engine.choose_parts(&upload, &listed).await? {
+        Chosen::Repeat(entry) => *entry,
+        Chosen::Parts(parts) => {
             let attributes =
                 Some(Attributes::new(body.content_type.as_deref(), body.user_metadata.unwrap_or_default().0));
-            let parts = call.engine.choose_parts(&upload, &listed).await?;
             let completion = Completion { parts, precondition: call.precondition()?, attributes, checksum: None };
             call.engine.clone().complete_upload(call.actor(None), upload, completion).await?
         }

@@ -134,11 +134,21 @@ mod tests {
         assert_eq!(found, BTreeSet::new());
     }
 
+    fn operations() -> impl Iterator<Item = &'static Value> {
+        DOCUMENT["paths"].as_object().unwrap().values().flat_map(|path| path.as_object().unwrap().values())
+    }
+
+    #[test]
+    fn the_manual_lists_every_operation() {
+        let manual = include_str!("../../../docs/compatibility.md");
+        let table = manual.split("\n\n").find(|block| block.contains("`healthCheck`")).unwrap();
+        let served: BTreeSet<_> = operations().map(|operation| operation["operationId"].as_str().unwrap()).collect();
+        assert_eq!(served, table.split('`').skip(1).step_by(2).collect());
+    }
+
     #[test]
     fn only_these_operations_need_no_key() {
-        let operations =
-            DOCUMENT["paths"].as_object().unwrap().values().flat_map(|path| path.as_object().unwrap().values());
-        let public = operations.filter(|operation| operation["security"] == json!([]));
+        let public = operations().filter(|operation| operation["security"] == json!([]));
         let names: BTreeSet<_> = public.map(|operation| operation["operationId"].as_str().unwrap()).collect();
         assert_eq!(Vec::from_iter(names), ["getOpenApi", "getSetupState", "healthCheck", "setup", "setupCommPrefs"]);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use s3s::dto::{ChecksumType, CompleteMultipartUploadInput, CompleteMultipartUploadOutput, CompletedPart, ETag};
 use s3s::{S3Request, S3Result, s3_error};
-use varve_engine::{Completion, Engine, Part};
+use varve_engine::{Chosen, Completion, Engine, Part};
 use varve_model::Entry;
 
 use super::checksum::{self, Algorithm};
@@ -65,10 +65,10 @@ pub async fn complete(
     let wanted = wanted.collect::<Option<Vec<_>>>().filter(|wanted| !wanted.is_empty());
     let wanted = wanted
         .ok_or_else(|| s3_error!(MalformedXML, "a completion must list its parts, each with its number and ETag"))?;
-    if let Some(entry) = upload.repeated_by(&wanted).map_err(from_engine)? {
-        return Ok(output(bucket, key, location, entry));
-    }
-    let parts = engine.choose_parts(&upload, &wanted).await.map_err(from_engine)?;
+    let parts = match engine.choose_parts(&upload, &wanted).await.map_err(from_engine)? {
+        Chosen::Parts(parts) => parts,
+        Chosen::Repeat(entry) => return Ok(output(bucket, key, location, *entry)),
+    };
     listed.iter().zip(&parts).try_for_each(|(listed, part)| check_listed_checksums(listed, part))?;
     checksum::verify_completion(&request.headers, &parts)?;
     let size: u64 = parts.iter().map(|part| part.size).sum();

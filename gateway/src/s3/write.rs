@@ -86,6 +86,15 @@ pub async fn copy(engine: &Engine, request: S3Request<CopyObjectInput>) -> S3Res
         None if onto_itself && matches!(precondition, Precondition::None) => {
             engine.update_attributes(target, |entry| check_source(&headers, entry).map(|()| attributes(entry))).await
         }
+        algorithm if source_key(&input.copy_source)?.0 != input.bucket => {
+            // The bytes pass through here, and the copy has no parts, so its checksum is computed afresh.
+            let source = copy_source(engine, &input.copy_source, &headers).await?;
+            let kept = source.entry.checksum.as_ref().map_or("", |kept| &kept.algorithm);
+            let content = source.content(0..source.entry.size).await.map_err(from_engine)?;
+            let (content, _) =
+                checksum::hashed(content, Vec::new(), algorithm.as_ref().map_or(kept, |name| name.as_str()), || None)?;
+            engine.put(&target, content, attributes(&source.entry), &precondition).await
+        }
         algorithm => {
             let mut source = copy_source(engine, &input.copy_source, &headers).await?;
             // Reading takes time, and what is written to the key meanwhile must not be replaced by its old bytes.

@@ -54,9 +54,7 @@ async fn a_log_that_lacks_synced_writes_is_refused_every_time() {
 async fn no_value_of_a_records_type_makes_rocksdb_hang() {
     let (directory, data) = member().await;
     for kind in [0, 2, 5, 6, 7, 8, 11, 131, 255] {
-        let copy = tempfile::tempdir().unwrap();
-        let mut cp = std::process::Command::new("cp");
-        assert!(cp.arg("-R").arg(directory.path().join(".")).arg(copy.path()).status().unwrap().success());
+        let copy = crate::script::copy_of(&directory);
         let log = write_ahead_log(&copy.path().join("log"));
         let mut bytes = fs::read(&log).unwrap();
         let second = 7 + usize::from(bytes[4]);

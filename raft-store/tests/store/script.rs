@@ -30,6 +30,13 @@ pub fn entry(id: pb::LogId, time_ms: u64, batch: pb::Batch) -> pb::LogEntry {
     proposed(id, time_ms, time_ms, proposal::Kind::Batch(batch))
 }
 
+/// What the disk holds at this moment, while the databases in it are open.
+pub fn copy_of(directory: &TempDir) -> TempDir {
+    let (copy, mut cp) = (tempfile::tempdir().unwrap(), std::process::Command::new("cp"));
+    assert!(cp.arg("-R").arg(directory.path().join(".")).arg(copy.path()).status().unwrap().success());
+    copy
+}
+
 pub fn log_id(index: u64) -> pb::LogId {
     pb::LogId { term: 1, leader: 1, index }
 }

@@ -176,7 +176,7 @@ async fn the_id_of_a_tree_is_pinned() {
     let listing = (0..5000).map(|number| (format!("table/part-{number:05}"), entry(number as u8, 0))).collect();
     assert_eq!(
         build(&forest.trees(), &listing).await.to_string(),
-        "9dc862cbf1cd40b92e5f61c509943159cb0b1e737c9672512cc284eb038eee0e"
+        "815f2a31ca9c79a56fd083d6a90078ad937a8131567a341948f2674ccf37ae28"
     );
 }
 
