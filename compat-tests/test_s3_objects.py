@@ -6,6 +6,7 @@ from email.header import decode_header, make_header
 
 import pytest
 
+from harness.multipart import Upload
 from harness.s3 import s3_error
 
 
@@ -127,6 +128,21 @@ def test_a_copy_from_another_repository_outlives_it(lake, repo):
     other.call("DELETE", "", 204)
     assert repo.read("main", "b") == b"far"
     assert repo.stat("main", "b")["physical_address"].startswith(repo.call("GET", "")["storage_namespace"])
+
+
+def test_a_multipart_object_is_copied_to_another_repository_with_all_that_describes_it(lake, repo):
+    def described(at):
+        head = lake.s3.head_object(**at, ChecksumMode="ENABLED")
+        return [head.get(field) for field in ["ContentType", "CacheControl", "Metadata", "ETag", "ChecksumCRC32"]]
+
+    source, copy = lake.new_repository().at("main/a"), repo.at("main/b")
+    upload = Upload(
+        lake, source, ContentType="a/b", CacheControl="no-cache", Metadata={"k": "v"}, ChecksumAlgorithm="CRC32"
+    )
+    upload.complete(upload.part(1, b"far"))
+    result = lake.s3.copy_object(**copy, CopySource=source)["CopyObjectResult"]
+    assert described(copy) == [*described(source)[:3], result["ETag"], result["ChecksumCRC32"]]
+    assert lake.s3.get_object(**copy, PartNumber=1)["Body"].read() == b"far"
 
 
 def test_delete_succeeds_whether_or_not_the_object_exists(lake, repo):

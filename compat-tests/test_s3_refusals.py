@@ -50,8 +50,10 @@ def test_malformed_xml(lake, unchanged_repo):
 def test_an_unimplemented_operation(lake, unchanged_repo):
     bucket, file = {"Bucket": unchanged_repo.name}, unchanged_repo.at("main/file")
     for operation, arguments in [
-        (lake.s3.create_bucket, {"Bucket": lake.new_name()}),
-        (lake.s3.delete_bucket, bucket),
+        (lake.s3.create_bucket, {"Bucket": lake.new_name(), "ObjectLockEnabledForBucket": True}),
+        (lake.s3.delete_bucket_policy, bucket),
+        (lake.s3.delete_bucket_cors, bucket),
+        (lake.s3.put_bucket_cors, bucket | {"CORSConfiguration": {"CORSRules": []}}),
         (lake.s3.get_bucket_policy, bucket),
         (lake.s3.list_object_versions, bucket),
         (lake.s3.put_bucket_versioning, bucket | {"VersioningConfiguration": {"Status": "Enabled"}}),

@@ -1,5 +1,6 @@
 """A real MinIO server, to be a blockstore."""
 
+import base64
 import secrets
 
 from harness import environment
@@ -9,6 +10,8 @@ from harness.s3 import Keys, aws_env, s3_client
 from harness.sandbox import Sandbox
 
 BUCKET = "blockstore"
+# It encrypts only what a writer asks it to.
+KMS_KEY = "test-key"
 
 
 class Minio:
@@ -24,6 +27,7 @@ class Minio:
                 "MINIO_ROOT_PASSWORD": self.keys.secret,
                 "MINIO_BROWSER": "off",
                 "MINIO_UPDATE": "off",
+                "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{base64.b64encode(secrets.token_bytes(32)).decode()}",
             },
         )
         self.start()
