@@ -1,5 +1,6 @@
 """Shorthand for the REST calls that tests use to arrange one repository and to look at it."""
 
+import hashlib
 from typing import Any
 from urllib.parse import quote
 
@@ -11,6 +12,11 @@ BINARY = {"Content-Type": "application/octet-stream"}
 
 def _escape(ref: str) -> str:
     return quote(ref, safe="")
+
+
+def description(data: bytes) -> dict[str, object]:
+    """What a client says about a file that it links."""
+    return {"checksum": hashlib.md5(data).hexdigest(), "size_bytes": len(data)}
 
 
 class Repository(Rest):
@@ -39,6 +45,29 @@ class Repository(Rest):
     def delete(self, branch: str, path: str) -> None:
         self.call("DELETE", f"/branches/{_escape(branch)}/objects", 204, path=path)
 
+    def backing(self, branch: str, path: str, **query: object) -> Any:
+        """Where to store a file that is to be linked to the path."""
+        return self.call("GET", f"/branches/{_escape(branch)}/staging/backing", path=path, **query)
+
+    def link(
+        self,
+        branch: str,
+        path: str,
+        address: str,
+        data: bytes,
+        status: int = 200,
+        headers: dict[str, str] | None = None,
+        **fields: object,
+    ) -> Any:
+        """Says that the file at `address` holds `data`."""
+        body = {"staging": {"physical_address": address}} | description(data) | fields
+        route = f"/branches/{_escape(branch)}/staging/backing"
+        return self.call("PUT", route, status, path=path, json=body, headers=headers)
+
+    def protect(self, *patterns: str, status: int = 204, headers: dict[str, str] | None = None) -> None:
+        rules = [{"pattern": pattern} for pattern in patterns]
+        self.call("PUT", "/settings/branch_protection", status, json=rules, headers=headers)
+
     def commit(self, branch: str, changes: dict[str, bytes | None] | None = None, **fields: object) -> str:
         """Stages `changes`, in which None deletes, commits, and returns the commit's id."""
         for path, data in (changes or {}).items():
@@ -61,6 +90,9 @@ class Repository(Rest):
     def log(self, ref: str = "main", **query: object) -> list[str]:
         return [commit["id"] for commit in self.results(f"/refs/{_escape(ref)}/commits", **query)]
 
+    def reflog(self, branch: str = "main", **query: object) -> list[Any]:
+        return self.results(f"/branches/{_escape(branch)}/reflog", **query)
+
     def read(self, ref: str, path: str) -> bytes:
         response = self.send("GET", f"/refs/{_escape(ref)}/objects", path=path)
         assert response.status == 200, f"{ref}/{path} gave {response.status}: {response.data!r}"
@@ -68,6 +100,11 @@ class Repository(Rest):
 
     def stat(self, ref: str, path: str) -> Any:
         return self.call("GET", f"/refs/{_escape(ref)}/objects/stat", path=path)
+
+    def read_url(self, ref: str, path: str) -> str:
+        """A presigned one."""
+        stats = self.call("GET", f"/refs/{_escape(ref)}/objects/stat", path=path, presign=True)
+        return str(stats["physical_address"])
 
     def objects(self, ref: str = "main", **query: object) -> list[Any]:
         return self.results(f"/refs/{_escape(ref)}/objects/ls", **({"amount": 1000} | query))

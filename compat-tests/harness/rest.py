@@ -24,6 +24,20 @@ def status_of(address: str, path: str) -> int | None:
         return None
 
 
+def fetch(url: str) -> bytes:
+    """Reads a presigned URL."""
+    response = http.request("GET", url)
+    assert response.status == 200, response.data
+    return response.data
+
+
+def put(url: str, data: bytes) -> str:
+    """Writes to a presigned URL, and returns the ETag without its quotes."""
+    response = http.request("PUT", url, body=data)
+    assert response.status == 200, response.data
+    return response.headers["ETag"].strip('"')
+
+
 class Rest:
     def __init__(self, address: str, keys: Keys, base: str = "/api/v1") -> None:
         self.address = address
