@@ -1,9 +1,12 @@
 """Objects over REST."""
 
 import hashlib
+from functools import partial
 
+import pytest
 import urllib3
 
+from harness.racing import at_once
 from harness.repository import BINARY
 
 UPLOAD = "/branches/main/objects"
@@ -52,6 +55,32 @@ def test_conditional_uploads(repo):
     assert repo.read("main", "a") == b"second"
 
 
+def test_if_match_guards_copies_and_deletes(repo):
+    repo.commit("main", {"a": b"1", "source": b"2"})
+    stale, current = ({"If-Match": repo.stat("main", path)["checksum"]} for path in ["source", "a"])
+    copy = {"dest_path": "a", "json": {"src_path": "source"}}
+    repo.call("POST", f"{UPLOAD}/copy", 412, headers=stale, **copy)
+    repo.call("DELETE", UPLOAD, 412, path="a", headers=stale)
+    repo.call("POST", UPLOAD, 412, path="absent", body=b"3", headers=BINARY | {"If-Match": "*"})
+    assert repo.uncommitted() == {}
+    repo.call("POST", f"{UPLOAD}/copy", 201, headers=current, **copy)
+    repo.call("DELETE", UPLOAD, 412, path="a", headers=current)
+    repo.call("DELETE", UPLOAD, 204, path="a", headers=stale)
+    assert repo.paths() == ["source"]
+
+
+def test_of_writers_that_read_the_same_object_one_wins(lake, repo):
+    repo.commit("main", {"a": b"first"})
+    headers = BINARY | {"If-Match": repo.stat("main", "a")["checksum"]}
+    racers = enumerate(repo.through(address) for address in lake.gateways * 4)
+    responses = at_once(
+        partial(each.send, "POST", UPLOAD, path="a", body=b"%d" % n, headers=headers) for n, each in racers
+    )
+    statuses = [response.status for response in responses]
+    assert sorted(statuses) == [201] + [412] * (len(statuses) - 1)
+    assert repo.read("main", "a") == b"%d" % statuses.index(201)
+
+
 def test_a_listing_merges_staged_over_committed(repo):
     repo.commit("main", {"a": b"", "dir/x": b"", "dir/y": b"", "gone/x": b"", "z": b""})
     repo.upload("main", "b", b"")
@@ -90,3 +119,32 @@ def test_updating_user_metadata_is_a_change(repo):
     assert (repo.stat("main", "a")["metadata"], repo.read("main", "a")) == ({"k": "v"}, b"1")
     assert repo.uncommitted() == {"a": "changed"}
     assert not repo.call("GET", f"{OBJECT}/stat", path="a", user_metadata=False).get("metadata")
+
+
+def test_totals_count_what_is_committed_under_a_prefix(repo):
+    def totals(ref, **query):
+        return tuple(repo.call("GET", f"/refs/{ref}/objects/totals", **query).values())
+
+    root, head = repo.head(), repo.commit("main", {"dir": b"1", "dir/a": b"22", "dir/sub/b": b"4444", "dir0": b""})
+    repo.upload("main", "dir/staged", b"not counted")
+    repo.delete("main", "dir/a")
+    expected = {"": (4, 7), "dir": (4, 7), "dir/": (2, 6), "dir/sub/b": (1, 4), "dir/x": (0, 0)}
+    for prefix, counted in expected.items():
+        assert totals("main", prefix=prefix) == (head, *counted)
+    assert totals("main~1") == (root, 0, 0)
+    repo.call("GET", "/refs/absent/objects/totals", 404)
+
+
+def test_a_storage_class_reaches_a_blockstore_that_has_them(lake, repo, deployment):
+    repo.upload("main", "plain", b"1")
+    repo.call("POST", UPLOAD, 201, path="cheap", body=b"2", headers=BINARY, storageClass="REDUCED_REDUNDANCY")
+    ask = partial(lake.lakefs.sdk_client.objects_api.get_underlying_properties, repo.name, "main")
+    assert ask("plain").storage_class is None
+    assert ask("cheap").storage_class == {"serve": None, "cluster": "REDUCED_REDUNDANCY"}[deployment]
+    repo.call("GET", f"{OBJECT}/underlyingProperties", 404, path="absent")
+
+
+@pytest.mark.parametrize("deployment", ["cluster"], indirect=True)
+@pytest.mark.parametrize("name", ["NO_SUCH_CLASS", "a\r\nb"])
+def test_an_unknown_storage_class_is_the_callers_mistake(unchanged_repo, name):
+    unchanged_repo.call("POST", UPLOAD, 400, path="file", body=b"x", headers=BINARY, storageClass=name)

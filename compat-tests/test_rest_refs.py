@@ -49,6 +49,20 @@ def test_a_hidden_branch_is_listed_only_on_request(repo, flag, shown):
     assert repo.head("secret") == repo.head("main")
 
 
+def test_a_hidden_branch_works_like_any_other_and_takes_no_place_in_a_page(lake, repo):
+    for name in ["a", "b", "z"]:
+        repo.call("POST", "/branches", 201, json={"name": name, "source": "main", "hidden": True})
+    lake.s3.put_object(**repo.at("a/file"), Body=b"1")
+    repo.commit("a")
+    repo.merge("a", "main")
+    assert repo.contents() == {"file": b"1"}
+    repo.call("POST", "/branches", 409, json={"name": "a", "source": "main"})
+    repo.branch("child", "a")
+    assert [ids(page) for page in repo.pages("/branches", amount=2)] == [["child", "main"]]
+    listed = lake.s3.list_objects_v2(Bucket=repo.name, Delimiter="/")["CommonPrefixes"]
+    assert listed == [{"Prefix": "child/"}, {"Prefix": "main/"}]
+
+
 @pytest.mark.parametrize("spelling", ["feature%2Fx", "feature/x", "feature..x"])
 def test_every_spelling_of_a_slash_names_the_same_branch(repo, spelling):
     repo.branch("feature/x")

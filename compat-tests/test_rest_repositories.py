@@ -1,8 +1,13 @@
-"""Creating, listing and deleting repositories, and the rules for their storage namespaces."""
+"""Creating, listing and deleting repositories, their metadata, and the rules for their storage namespaces."""
+
+import csv
+import hashlib
+from functools import partial
 
 import pytest
 
 from harness.polling import wait_for
+from harness.racing import at_once
 
 
 def test_a_new_repository_has_one_branch_and_one_commit(lake):
@@ -62,3 +67,47 @@ def test_a_namespace_outside_the_blockstore_is_refused(lake, tmp_path, namespace
     lake.rest.call("POST", "/repositories", 400, json={"name": name, "storage_namespace": namespace})
     assert lake.rest.results("/repositories", prefix=name) == []
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_sample_repository_is_one_commit_of_consistent_files(lake):
+    repo = lake.new_repository(sample_data=True, default_branch="trunk", read_only=True)
+    (commit,) = repo.log("trunk")
+    files = repo.contents(commit)
+    assert f"s3://{repo.name}/trunk/layers/" in files["README.md"].decode()
+    cores = [row["core"] for row in csv.DictReader(files["cores.csv"].decode().splitlines())]
+    assert list(files) == ["README.md", "cores.csv", *(f"layers/{core}.csv" for core in cores)]
+    for core in cores:
+        assert [row["core"] for row in csv.DictReader(files[f"layers/{core}.csv"].decode().splitlines())] == [
+            core
+        ] * 100
+    checksums = {found["path"]: found["checksum"] for found in repo.objects("trunk")}
+    assert checksums == {path: hashlib.md5(data).hexdigest() for path, data in files.items()}
+
+
+def test_options_that_cannot_be_met(lake):
+    creation = {"name": lake.new_name(), "storage_namespace": ""}
+    lake.rest.call("POST", "/repositories", 400, bare=True, json=creation | {"sample_data": True})
+    lake.rest.call("POST", "/repositories", 400, json=creation | {"storage_id": "second"})
+    assert lake.rest.results("/repositories", search=creation["name"]) == []
+
+
+def test_metadata_is_set_and_removed_by_key(lake, repo):
+    assert repo.call("GET", "/metadata") == {}
+    at_once(partial(repo.call, "POST", "/metadata", 204, json={"metadata": {key: "1"}}) for key in "abc")
+    repo.call("POST", "/metadata", 204, json={"metadata": {"a": "", "한 글": "\n"}})
+    repo.call("DELETE", "/metadata", 204, json={"keys": ["b", "absent"]})
+    found = lake.lakefs.sdk_client.repositories_api.get_repository_metadata(repo.name)
+    assert found == {"a": "", "c": "1", "한 글": "\n"}
+
+    repo.call("DELETE", "", 204)
+    repo.call("GET", "/metadata", 404)
+    assert lake.new_repository(repo.name).call("GET", "/metadata") == {}
+
+
+def test_metadata_is_text_of_a_bounded_size(repo):
+    half = "v" * (128 << 10)
+    repo.call("POST", "/metadata", 204, json={"metadata": {"a": half}})
+    for body in [{"metadata": {"b": half}}, {"metadata": {"b": 1}}, {"b": "1"}]:
+        repo.call("POST", "/metadata", 400, json=body)
+    repo.call("DELETE", "/metadata", 400, json={"keys": "a"})
+    assert repo.call("GET", "/metadata") == {"a": half}

@@ -1,8 +1,8 @@
-"""Health checks, configuration and the current user."""
+"""Health checks, configuration, the current user, and the operations that Varve lacks."""
 
 import pytest
 
-from harness.rest import status_of
+from harness.rest import http, status_of
 
 
 @pytest.mark.parametrize(("path", "status"), [("/_health", 200), ("/_ready", 200), ("/api/v1/healthcheck", 204)])
@@ -27,3 +27,27 @@ def test_the_current_user_is_the_committer(lake, repo):
 def test_statistics_are_accepted(lake):
     events = {"events": [{"class": "lakectl", "name": "fs_ls", "count": 1}]}
     assert lake.rest.send("POST", "/statistics", json=events).status == 204
+
+
+def test_what_varve_lacks_is_refused_with_the_reason(lake, unchanged_repo):
+    repository = f"/repositories/{unchanged_repo.name}"
+    for method, path, reason in [
+        ("GET", f"{repository}/metadata/object/range/1", "lakeFS's own"),
+        ("GET", f"{repository}/metadata/meta_range/1", "lakeFS's own"),
+        ("GET", f"{repository}/metadata/range/1", "lakeFS's own"),
+        ("POST", f"{repository}/commits", "lakeFS's own"),
+        ("GET", "/usage-report/summary", "billing"),
+        ("POST", "/sts/login", "paid"),
+        ("POST", "/auth/external/principal/login", "paid"),
+        ("GET", "/auth/users", "one user"),
+        ("GET", f"{repository}/actions/runs", "hooks"),
+        ("PUT", f"{repository}/settings/gc_rules", "garbage"),
+        ("POST", f"{repository}/gc/prepare_commits", "garbage"),
+    ]:
+        assert reason in lake.rest.call(method, path, 501)["message"]
+        assert http.request(method, f"{lake.url}/api/v1{path}").status == 401
+
+
+def test_what_lakefs_lacks_too_is_no_operation(lake):
+    for method, path, status in [("GET", "/absent", 404), ("PATCH", "/repositories", 405)]:
+        assert "no such API operation" in lake.rest.call(method, path, status)["message"]
