@@ -50,7 +50,8 @@ pub trait Backend: Send + Sync {
     async fn begin(&self, path: &Path, writing: &Writing) -> Result<Box<dyn ChunkedFile>>;
 
     /// The range is not empty.
-    async fn download(&self, file: &File, range: Range<u64>) -> Result<Body> {
+    /// With the size of the whole file.
+    async fn download(&self, file: &File, range: Range<u64>) -> Result<(u64, Body)> {
         download(self.objects(), &file.path, range).await
     }
 
@@ -141,10 +142,12 @@ pub fn too_short(path: &Path, range: &Range<u64>) -> Error {
     Error::NotFound(format!("{path} of at least {} bytes", range.end))
 }
 
-pub async fn download(objects: &dyn ObjectStore, path: &Path, range: Range<u64>) -> Result<Body> {
+pub async fn download(objects: &dyn ObjectStore, path: &Path, range: Range<u64>) -> Result<(u64, Body)> {
     let options = GetOptions { range: Some(range.clone().into()), ..GetOptions::default() };
     match objects.get_opts(path, options).await {
-        Ok(found) if found.range == range => Ok(found.into_stream().map_err(io::Error::other).boxed()),
+        Ok(found) if found.range == range => {
+            Ok((found.meta.size, found.into_stream().map_err(io::Error::other).boxed()))
+        }
         Err(error) if status_of(&error) != Some(StatusCode::RANGE_NOT_SATISFIABLE) => Err(error.into()),
         _ => Err(too_short(path, &range)),
     }

@@ -19,7 +19,7 @@ impl<'a> Environment<'a> {
     }
 
     pub fn is_on(self, name: &str) -> bool {
-        self.get(name).is_some_and(|value| ["1", "true", "on", "yes", "y"].contains(&&*value.to_ascii_lowercase()))
+        self.get(name).is_some_and(is_on)
     }
 
     /// The variables with this prefix that `object_store` knows.
@@ -34,6 +34,10 @@ impl<'a> Environment<'a> {
             Some((name.strip_prefix(prefix)?.to_ascii_lowercase().parse().ok()?, value))
         })
     }
+}
+
+pub fn is_on(value: &str) -> bool {
+    ["1", "true", "on", "yes", "y"].contains(&&*value.to_ascii_lowercase())
 }
 
 /// Checks a service's URL, on which `object_store` would otherwise panic later, and drops its last slash.

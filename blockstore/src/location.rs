@@ -82,7 +82,7 @@ impl Store {
         Ok(Location { store: self.clone(), path })
     }
 
-    fn check_separators(&self, key: &str) -> Result<(), String> {
+    pub fn check_separators(&self, key: &str) -> Result<(), String> {
         match self {
             Self::Azure { .. } if key.contains('\\') => Err("Azure would take its backslash for a slash".into()),
             _ => Ok(()),

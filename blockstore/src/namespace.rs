@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use varve_model::{Invalid, now_ms};
+use varve_model::{Entry, Invalid, now_ms, random_name};
 
 use crate::backend::{Backend, File, Stat, Writing};
 use crate::location::{Location, Store};
@@ -58,17 +58,12 @@ pub struct Namespace {
 impl Namespace {
     /// An address for an object. The shard spreads load over S3's partitions, and the time gives its age.
     pub fn new_address() -> String {
-        format!("data/{:02x}/{:013}-{:032x}", rand::random::<u8>(), now_ms(), rand::random::<u128>())
+        format!("data/{:02x}/{:013}-{}", rand::random::<u8>(), now_ms(), random_name())
     }
 
     /// When an address from [`Self::new_address`] was made.
     pub fn created_ms(address: &str) -> Option<u64> {
         address.rsplit_once('/')?.1.split_once('-')?.0.parse().ok()
-    }
-
-    /// Whether this is an imported file's address: a URL, or `/` and the path from the blockstore's root.
-    pub fn is_foreign(address: &str) -> bool {
-        address.starts_with('/') || address.contains("://")
     }
 
     /// The same namespace, with its uploads in a storage class. A directory has none.
@@ -78,16 +73,17 @@ impl Namespace {
 
     /// Where one of the namespace's own files is.
     pub(crate) fn path(&self, address: &str) -> Result<Path> {
-        if Self::is_foreign(address) {
+        if Entry::is_foreign(address) {
             return Err(Invalid::value("address", address, "it is outside the repository's namespace").into());
         }
+        self.location.store.check_separators(address).map_err(|rule| Invalid::value("address", address, rule))?;
         let relative = Path::parse(address).map_err(|error| Invalid::value("address", address, error))?;
         Ok(self.location.path.parts().chain(relative.parts()).collect())
     }
 
     /// Where a file is, be it foreign or not.
     pub(crate) fn locate(&self, address: &str) -> Result<(&dyn Backend, File)> {
-        if Self::is_foreign(address) {
+        if Entry::is_foreign(address) {
             Ok(self.places.foreign(address).map_err(|rule| Invalid::value("imported file", address, rule))?)
         } else {
             Ok((&*self.backend, File { path: self.path(address)?, fence: None }))
@@ -140,11 +136,20 @@ impl Namespace {
 
     /// Streams a range of a file. A file that does not have all of the range is an error.
     pub async fn download(&self, address: &str, range: Range<u64>) -> Result<Body> {
+        self.download_sized(address, range, None).await
+    }
+
+    /// The same, but a file that does not have exactly `size` bytes is not the one that is wanted.
+    pub async fn download_sized(&self, address: &str, range: Range<u64>, size: Option<u64>) -> Result<Body> {
         if range.is_empty() {
             return self.locate(address).map(|_| stream::empty().boxed());
         }
         let (backend, file) = self.reading(address)?;
-        backend.download(&file, range).await
+        let (found, body) = backend.download(&file, range).await?;
+        match size.filter(|&size| size != found) {
+            Some(size) => Err(Error::NotFound(format!("{} of {size} bytes, but one of {found}", file.path))),
+            None => Ok(body),
+        }
     }
 
     /// Writes a small file whole.

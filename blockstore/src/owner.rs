@@ -6,7 +6,8 @@
 
 use std::time::Duration;
 
-use crate::backend::Writing;
+use crate::backend::{File, Writing};
+use crate::location::Store;
 use crate::namespace::RESERVED;
 use crate::{Error, Namespace, Result};
 
@@ -50,6 +51,7 @@ impl Namespace {
 
     /// Marks this place as the installation's, unless it is somebody else's.
     pub async fn mark(&self, installation: &str) -> Result<()> {
+        self.refuse_links().await?;
         if self.is_marked(installation).await? {
             return Ok(());
         }
@@ -60,6 +62,19 @@ impl Namespace {
             return Ok(());
         }
         Err(Error::Unavailable(format!("the marker of {} is being written by another process", self.location)))
+    }
+
+    /// Places are compared as text, so a symbolic link could lead to another's, or out of those that are allowed.
+    async fn refuse_links(&self) -> Result<()> {
+        if self.location.store != Store::FileSystem {
+            return Ok(());
+        }
+        let fence = self.places.fence(&self.location).map_err(Error::Refused)?.path.clone();
+        match self.backend.stat(&File { path: self.path(OWNER_FILE)?, fence: Some(fence) }).await {
+            Ok(_) | Err(Error::NotFound(_)) => Ok(()),
+            Err(Error::Invalid(link)) => Err(Error::Refused(link.to_string())),
+            Err(error) => Err(error),
+        }
     }
 
     /// Returns false if the file exists.

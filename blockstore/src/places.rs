@@ -7,6 +7,11 @@ use crate::backend::{Backend, File};
 use crate::location::{Location, Store};
 use crate::namespace::RESERVED;
 
+/// Any folder may be, or become, a namespace.
+pub fn is_reserved(path: &str) -> bool {
+    path.split('/').any(|part| part == RESERVED)
+}
+
 /// Its checks give the rule that is broken, for the caller to say of what.
 pub struct Places {
     pub root: Location,
@@ -57,11 +62,11 @@ impl Places {
         if location.path.as_ref().is_empty() {
             return Err("it names no file".into());
         }
-        let inside = self.root.path_to(&location);
-        if inside.is_some_and(|path| path.parts().next().is_some_and(|first| first.as_ref() == RESERVED)) {
-            return Err(format!("the blockstore's {RESERVED} is Varve's own"));
+        let fence = self.fence(&location)?;
+        if self.all().filter_map(|place| place.path_to(&location)).any(|below| is_reserved(below.as_ref())) {
+            return Err(format!("what is in {RESERVED} is Varve's own"));
         }
-        let fence = Some(self.fence(&location)?.path.clone());
+        let fence = Some(fence.path.clone());
         Ok((&*self.backends[&location.store], File { path: location.path, fence }))
     }
 }

@@ -11,7 +11,7 @@ use varve_model::Invalid;
 use crate::backend::{Listing, Stat};
 use crate::location::Store;
 use crate::namespace::RESERVED;
-use crate::places::Places;
+use crate::places::{Places, is_reserved};
 use crate::{Error, Result};
 
 /// A prefix of keys, or one object's key.
@@ -86,6 +86,13 @@ impl Source {
         self.places.address(&self.store, &self.key)
     }
 
+    /// The same, if a file at that address could be read.
+    pub fn readable_address(&self) -> Result<String> {
+        let address = self.address();
+        self.places.foreign(&address).map_err(|rule| unusable(&self.key, rule))?;
+        Ok(address)
+    }
+
     pub async fn object(&self) -> Result<Found> {
         if self.key.is_empty() || self.key.ends_with('/') {
             return Err(Error::NotFound(self.store.url(&self.key)));
@@ -106,8 +113,10 @@ impl Source {
         };
         let (source, prefix) = (self.clone(), listing.prefix.clone());
         let files = self.places.backends[&self.store].list(listing);
+        let fence = self.fence.as_ref().len();
+        let is_wanted = move |key: &str| key.starts_with(&prefix) && !key.ends_with('/') && !is_reserved(&key[fence..]);
         files
-            .try_filter(move |(key, _)| future::ready(key.starts_with(&prefix) && !key.ends_with('/')))
+            .try_filter(move |(key, _)| future::ready(is_wanted(key)))
             .and_then(move |(key, stat)| future::ready(source.found(&key, start, stat)))
             .boxed()
     }

@@ -102,6 +102,14 @@ impl Blockstore {
         self.places.url_prefix()
     }
 
+    /// The directories that the blockstore and the allowed locations are, where they are any.
+    pub fn directories(&self) -> impl Iterator<Item = std::path::PathBuf> {
+        self.places
+            .all()
+            .filter(|place| place.store == Store::FileSystem)
+            .map(|place| format!("/{}", place.path).into())
+    }
+
     pub fn calls(&self) -> &Calls {
         &self.calls
     }
@@ -166,7 +174,7 @@ impl Blockstore {
     pub fn foreign_url(&self, address: &str) -> Option<String> {
         let url = match address.strip_prefix('/') {
             Some(inside) => self.places.root.store.url(&(self.places.root.folder() + inside)),
-            None => Namespace::is_foreign(address).then(|| address.to_owned())?,
+            None => varve_model::Entry::is_foreign(address).then(|| address.to_owned())?,
         };
         Some(url.strip_prefix("file://").map(|path| format!("local://{path}")).unwrap_or(url))
     }

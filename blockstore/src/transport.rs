@@ -19,7 +19,7 @@ use tokio::sync::{Notify, oneshot};
 use varve_model::Invalid;
 
 use crate::backend::Stat;
-use crate::environment::Environment;
+use crate::environment::{Environment, is_on};
 use crate::error::code_in;
 use crate::{Body, Error, Result};
 
@@ -92,8 +92,20 @@ fn failed(error: reqwest::Error) -> Error {
 
 impl Transport {
     pub fn new(options: &ClientOptions) -> Result<Self> {
-        let streaming =
-            reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).tcp_keepalive(READ_TIMEOUT).http1_only();
+        use object_store::ClientConfigKey as Key;
+        let setting = |key| options.get_config_value(&key);
+        let mut streaming = reqwest::Client::builder()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .tcp_keepalive(READ_TIMEOUT)
+            .danger_accept_invalid_certs(setting(Key::AllowInvalidCertificates).is_some_and(|value| is_on(&value)))
+            .http1_only();
+        if let Some(url) = setting(Key::ProxyUrl) {
+            let excluded = setting(Key::ProxyExcludes).and_then(|hosts| reqwest::NoProxy::from_string(&hosts));
+            streaming = streaming.proxy(reqwest::Proxy::all(url).map_err(failed)?.no_proxy(excluded));
+        }
+        if let Some(pem) = setting(Key::ProxyCaCertificate) {
+            streaming = streaming.add_root_certificate(reqwest::Certificate::from_pem(pem.as_bytes()).map_err(failed)?);
+        }
         let buffered = ReqwestConnector::default().connect(options).map_err(bad_settings)?;
         Ok(Self { buffered, streaming: streaming.build().map_err(failed)? })
     }

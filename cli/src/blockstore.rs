@@ -36,6 +36,17 @@ pub fn inside(data_dir: &Path) -> anyhow::Result<String> {
     Ok(format!("file://{}", directory.to_str().context("the data directory's path must be UTF-8")?))
 }
 
+/// A client may import any file in those places, and so could read the secret and the state.
+pub fn refuse_around(blockstore: &Blockstore, data_dir: &Path) -> anyhow::Result<()> {
+    let data_dir = data_dir.canonicalize().with_context(|| format!("cannot find {data_dir:?}"))?;
+    match blockstore.directories().find(|place| place.canonicalize().is_ok_and(|place| data_dir.starts_with(place))) {
+        Some(place) => {
+            anyhow::bail!("the blockstore and --allowed-locations may not hold the data directory, as {place:?} does")
+        }
+        None => Ok(()),
+    }
+}
+
 impl BlockstoreUrl {
     pub fn open(&self, operator: &Operator, options: Options) -> anyhow::Result<Blockstore> {
         match (&self.blockstore, operator.local_data_dir()) {

@@ -30,6 +30,7 @@ pub async fn run(args: args::Serve) -> anyhow::Result<()> {
     };
     let listener = listener?;
     let blockstore = blockstore.map_or_else(|| open_blockstore(&blockstore::inside(data.path())?), Ok)?;
+    blockstore::refuse_around(&blockstore, data.path())?;
     let secret =
         args.api.encryption_secret.as_ref().map_or_else(|| stored_secret(&data), |secret| Ok(secret.0.clone()))?;
 

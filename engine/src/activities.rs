@@ -64,13 +64,13 @@ impl Engine {
         Ok(id)
     }
 
-    async fn read_activity(&self, repository: u64, id: &str) -> Result<pb::Activity> {
-        self.client.query(Query::ReadActivity(pb::ReadActivity { repository, id: id.to_owned() })).await
+    async fn read_activity(&self, repository: u64, id: &str, whole: bool) -> Result<pb::Activity> {
+        self.client.query(Query::ReadActivity(pb::ReadActivity { repository, id: id.to_owned(), whole })).await
     }
 
     async fn find_activity(&self, name: &RepositoryName, kind: ActivityKind, id: &str) -> Result<(Work, u64)> {
         let repository = self.open_repository(name).await?;
-        let record = self.read_activity(repository.id, id).await?;
+        let record = self.read_activity(repository.id, id, false).await?;
         match (&record.kind, kind) {
             (Some(Kind::Import(_)), ActivityKind::Import)
             | (Some(Kind::Dump(_)), ActivityKind::Dump)
@@ -140,7 +140,7 @@ impl Engine {
 
     /// Does what is left of an activity. An error leaves it to a later attempt.
     pub(crate) async fn carry_on(self: &Arc<Self>, repository: &pb::Repository, id: &str) -> Result<()> {
-        let record = self.read_activity(repository.id, id).await?;
+        let record = self.read_activity(repository.id, id, true).await?;
         let mut work = Work::new(self.open(repository)?, &record);
         let kind = record.kind.ok_or_else(|| Error::bad_answer("an activity of an unknown kind"))?;
         let doing = async {

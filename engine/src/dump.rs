@@ -169,6 +169,7 @@ impl Engine {
         }
         // A repository is bare until it has this branch, so a restore that fails can be started again.
         loader.pending.branches.extend(default_branch);
+        loader.pending.last = true;
         loader.flush().await
     }
 }

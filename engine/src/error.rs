@@ -144,7 +144,9 @@ impl From<Refusal> for Error {
                 Invalid(format!("a repository's metadata may have at most {REPOSITORY_METADATA_BYTES} bytes")).into()
             }
             Reason::RepositoryNotEmpty => Self::RepositoryNotEmpty,
-            Reason::RepositoryNotBare => Invalid("can only restore into a bare repository".into()).into(),
+            Reason::RepositoryNotBare => {
+                Invalid("can only restore into a bare repository, once at a time".into()).into()
+            }
             Reason::SourceInNamespace => {
                 Invalid::value("import source", &name, "it overlaps a repository's storage namespace").into()
             }

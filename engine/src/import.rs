@@ -60,7 +60,16 @@ async fn objects(
     after: Option<String>,
 ) -> BoxStream<'static, Result<(String, Found)>> {
     let found = match after {
-        _ if is_prefix => source.list(after),
+        Some(_) if is_prefix => source.list(after),
+        // A mistyped prefix would otherwise empty its destination.
+        None if is_prefix => async_stream::try_stream! {
+            let mut rest = source.list(None);
+            yield rest.try_next().await?.ok_or_else(|| varve_blockstore::Error::NotFound(String::new()))?;
+            while let Some(next) = rest.try_next().await? {
+                yield next;
+            }
+        }
+        .boxed(),
         Some(_) => stream::empty().boxed(),
         None => stream::iter([source.object().await]).boxed(),
     };

@@ -58,7 +58,10 @@ impl Engine {
         }
         let (address, source) = match url.strip_prefix(&target.repository.url_of("")) {
             Some(address) => (self.check_issued(target, address)?, String::new()),
-            None => self.blockstore.source(&url).map(|source| (source.address(), import::extent(&source, false)))?,
+            None => {
+                let source = self.blockstore.source(&url)?;
+                (source.readable_address()?, import::extent(&source, false))
+            }
         };
         let modified_ms = modified_ms.unwrap_or_else(now_ms);
         let entry = Entry { address, size, etag, modified_ms, attributes, unseen: true, ..Entry::default() };

@@ -36,7 +36,11 @@ fn unreadable(error: varve_blockstore::Error) -> Error {
 impl Object {
     /// Streams a range of the object's bytes.
     pub async fn read(&self, range: Range<u64>) -> Result<Body> {
-        self.repository.namespace.download(&self.entry.address, range).await.map_err(unreadable)
+        self.repository
+            .namespace
+            .download_sized(&self.entry.address, range, Some(self.entry.size))
+            .await
+            .map_err(unreadable)
     }
 
     /// The class that the blockstore keeps its file in, if it says.

@@ -72,10 +72,13 @@ impl Engine {
     ) -> Result<Presigned> {
         self.require_presigning()?;
         let expires_ms = now_ms() + self.presigning.lifetime.as_millis() as u64;
-        if self.presigning.mode == PresignMode::Store
-            && let Some(url) = by_store.await?
-        {
-            return Ok(Presigned { location: SignedLocation::Url(url), expires_ms });
+        if self.presigning.mode == PresignMode::Store {
+            match by_store.await {
+                Ok(Some(url)) => return Ok(Presigned { location: SignedLocation::Url(url), expires_ms }),
+                // One file whose location is no longer allowed must not fail a listing. Its URL will say why.
+                Ok(None) | Err(varve_blockstore::Error::Invalid(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
         }
         let (repository_id, repository) = (repository.id, repository.info.name.to_string());
         let mut token = Grant { repository, repository_id, expires_ms, kind: Some(kind()) }.encode_to_vec();
@@ -121,6 +124,9 @@ impl Engine {
         let signed = token.split_last_chunk::<SIGNATURE_BYTES>();
         let signed = signed.filter(|(grant, signature)| self.signer.verify(&[PURPOSE, grant], *signature));
         let grant = signed.and_then(|(grant, _)| Grant::decode(grant).ok()).ok_or(Error::BadGrant("is not valid"))?;
+        if !self.presigns() {
+            return Err(Error::BadGrant("is refused, because presigned URLs are turned off"));
+        }
         if grant.expires_ms < now_ms() {
             return Err(Error::BadGrant("has expired"));
         }

@@ -21,8 +21,8 @@ pub(crate) struct Branch {
     /// The newest sealed generation.
     pub sealed: Option<u64>,
     pub needs_compaction: bool,
-    /// Known only if the branch was resolved, with its repository's rules.
-    protected: bool,
+    /// Its repository's rules, if it was resolved with them.
+    protection: Option<Arc<pb::Protection>>,
 }
 
 impl TryFrom<pb::Branch> for Branch {
@@ -38,7 +38,7 @@ impl TryFrom<pb::Branch> for Branch {
                 base: record.base[..].try_into()?,
                 sealed: record.sealed.last().map(|generation| generation.number),
                 needs_compaction: record.needs_compaction(),
-                protected: false,
+                protection: None,
             })
         };
         decode().map_err(Error::bad_answer)
@@ -48,7 +48,11 @@ impl TryFrom<pb::Branch> for Branch {
 impl Branch {
     /// Refuses, before any work is done, what the state machine would: a write if there is no cause.
     pub fn check_change(&self, repository: &Repository, actor: &Actor, cause: Option<Cause>) -> Result<()> {
-        Ok(actor.check_change(cause, self.protected, repository.info.read_only)?)
+        Ok(actor.check_change(
+            cause,
+            self.protection.as_ref().is_some_and(|rules| rules.covers(self.name.as_str())),
+            repository.info.read_only,
+        )?)
     }
 }
 
@@ -175,8 +179,8 @@ impl Engine {
         let repository = self.open_and_remember(&record, version)?;
         let pointed = match found.target.ok_or_else(|| Error::bad_answer("no target"))? {
             resolved::Target::Branch(branch) => {
-                let protected = record.protects(&branch.name);
-                Pointed::Branch(Branch { protected, ..branch.try_into()? }, found.staged.unwrap_or_default())
+                let protection = record.protection.map(Arc::new);
+                Pointed::Branch(Branch { protection, ..branch.try_into()? }, found.staged.unwrap_or_default())
             }
             resolved::Target::Commit(commit) => Pointed::Commit(self.commits.insert(repository.id, commit)?),
         };

@@ -1,6 +1,6 @@
 //! A repository's protection rules and metadata.
 
-use varve_model::limits::{PROTECTION_RULES, REPOSITORY_METADATA_BYTES};
+use varve_model::limits::{PROTECTION_CHARACTERS, PROTECTION_RULES, REPOSITORY_METADATA_BYTES};
 use varve_model::{BranchPattern, Invalid, Metadata, RepositoryName, text_bytes};
 use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
@@ -25,10 +25,12 @@ impl Engine {
     ) -> Result<()> {
         patterns.sort();
         patterns.dedup();
-        if patterns.len() > PROTECTION_RULES {
-            return Err(Invalid(format!("a repository may have at most {PROTECTION_RULES} protection rules")).into());
+        let sizes =
+            patterns.iter().take(PROTECTION_RULES).map(|pattern| Ok(pattern.parse::<BranchPattern>()?.characters()));
+        if sizes.sum::<Result<usize>>()? > PROTECTION_CHARACTERS || patterns.len() > PROTECTION_RULES {
+            let limit = format!("{PROTECTION_RULES} protection rules, of {PROTECTION_CHARACTERS} characters in all");
+            return Err(Invalid(format!("a repository may have at most {limit} with their braces written out")).into());
         }
-        patterns.iter().try_for_each(|pattern| pattern.parse::<BranchPattern>().map(drop))?;
         let set = pb::SetProtection { repository: self.repository_id(repository).await?, patterns, version };
         self.client.execute_as(actor, Command::SetProtection(set)).await
     }

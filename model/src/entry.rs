@@ -10,7 +10,7 @@ pub type Metadata = BTreeMap<String, String>;
 /// What a path holds: the address of an object's bytes, and what is known about them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Entry {
-    /// Relative to the repository's namespace.
+    /// Relative to the repository's namespace, unless it is foreign.
     pub address: String,
     pub size: u64,
     /// Without quotes.
@@ -60,10 +60,19 @@ pub struct Attributes {
 }
 
 impl Entry {
-    /// Whether two paths hold the same thing. Where, when and how the bytes were stored does not count.
+    /// Whether an address is an imported file's: a URL, or `/` and the path from the blockstore's root.
+    pub fn is_foreign(address: &str) -> bool {
+        address.starts_with('/') || address.contains("://")
+    }
+
+    /// Whether two paths hold the same thing. Where, when and how the bytes were stored does not count, unless they
+    /// are not Varve's to keep: a write over an imported file must outlive that file.
     pub fn same(a: Option<&Self>, b: Option<&Self>) -> bool {
         match (a, b) {
-            (Some(a), Some(b)) => a.size == b.size && a.etag == b.etag && a.attributes == b.attributes,
+            (Some(a), Some(b)) => {
+                (a.size, &a.etag, &a.attributes) == (b.size, &b.etag, &b.attributes)
+                    && (a.address == b.address || !(Self::is_foreign(&a.address) || Self::is_foreign(&b.address)))
+            }
             (a, b) => a.is_none() && b.is_none(),
         }
     }
@@ -108,6 +117,7 @@ mod tests {
             Entry::same(Some(&entry), Some(&other))
         };
         assert!(same_after(|e| e.address.push('b')));
+        assert!(!same_after(|e| e.address.insert(0, '/')));
         assert!(same_after(|e| e.modified_ms += 1));
         assert!(!same_after(|e| e.size += 1));
         assert!(!same_after(|e| e.etag.push('f')));

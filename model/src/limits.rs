@@ -16,6 +16,8 @@ pub const ETAG_BYTES: usize = 256;
 /// Keys and values together.
 pub const REPOSITORY_METADATA_BYTES: usize = 256 * 1024;
 pub const PROTECTION_RULES: usize = 256;
+/// All of a repository's patterns together, with their braces written out. Every write is matched against them.
+pub const PROTECTION_CHARACTERS: usize = 4096;
 /// What the braces of one branch pattern may stand for.
 pub const PATTERN_ALTERNATIVES: usize = 64;
 /// Title and description, each.

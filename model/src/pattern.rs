@@ -83,6 +83,11 @@ fn set(rest: &mut &[u8]) -> Option<u128> {
 }
 
 impl BranchPattern {
+    /// Its length with its braces written out, which the time to match it follows.
+    pub fn characters(&self) -> usize {
+        self.0.iter().map(|pieces| pieces.len().max(1)).sum()
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         name.is_ascii() && self.0.iter().any(|pieces| matches(pieces, name.as_bytes()))
     }

@@ -3,7 +3,7 @@
 
 use varve_model::BranchPattern;
 
-use crate::{Actor, Branch, Cause, Condition, Empty, Entry, Generation, Refusal, Repository, Task, Upload};
+use crate::{Actor, Branch, Cause, Condition, Empty, Entry, Generation, Protection, Refusal, Task, Upload};
 use crate::{PullRequest, condition, pull_request, refusal, task};
 
 /// How long a claim on a job lasts unless it is renewed.
@@ -22,10 +22,11 @@ impl Refusal {
     }
 }
 
-impl Repository {
-    pub fn protects(&self, branch: &str) -> bool {
-        let mut patterns = self.protection.iter().flat_map(|protection| &protection.patterns);
-        patterns.any(|pattern| pattern.parse::<BranchPattern>().is_ok_and(|pattern| pattern.matches(branch)))
+impl Protection {
+    pub fn covers(&self, branch: &str) -> bool {
+        self.patterns
+            .iter()
+            .any(|pattern| pattern.parse::<BranchPattern>().is_ok_and(|pattern| pattern.matches(branch)))
     }
 }
 

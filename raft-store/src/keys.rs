@@ -196,7 +196,7 @@ pub fn activities(repository: u64) -> Keys {
     of_repository(repository).and("a")
 }
 
-/// An uptime, and a key to delete after it → nothing.
+/// An uptime, and the start of the keys to delete after it → their end.
 pub fn expiring(repository: u64) -> Keys {
     of_repository(repository).and("y")
 }
@@ -204,4 +204,14 @@ pub fn expiring(repository: u64) -> Keys {
 /// The key in [`expiring`] that was last swept.
 pub fn swept(repository: u64) -> Vec<u8> {
     of_repository(repository).key("z")
+}
+
+/// Id → the whole `Import`, until it is done. It is large, and its `Activity` changes often.
+pub fn imports(repository: u64) -> Keys {
+    of_repository(repository).and("i")
+}
+
+/// The id of the restore that is under way, if one is.
+pub fn restore_under_way(repository: u64) -> Vec<u8> {
+    of_repository(repository).key("e")
 }

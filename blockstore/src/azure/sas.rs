@@ -1,5 +1,5 @@
 //! Shared access signatures. The library's sign a name in its escaped form, which Azure refuses, and carry no
-//! content disposition. So they are used only where there is no account key, and neither matters.
+//! content disposition. So they are used only where there is no account key and the name needs no escaping.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub async fn url(
 ) -> Result<Option<String>> {
     let Some(key) = azure.key.as_ref().and_then(|key| BASE64_STANDARD.decode(key).ok()) else {
         let has_token = matches!(*azure.objects.credentials().get_credential().await?, AzureCredential::BearerToken(_));
-        if !has_token || disposition.is_some() || escape_path(path.as_ref()) != path.as_ref() {
+        if !has_token || escape_path(path.as_ref()) != path.as_ref() {
             return Ok(None);
         }
         return azure.signing.attempt(azure.objects.signed_url(method, path, lifetime)).await;

@@ -63,7 +63,7 @@ impl Backend for Directory {
         Ok(Box::new(NewFile { files: self.files.clone(), upload, path: path.clone(), draft }))
     }
 
-    async fn download(&self, file: &File, range: Range<u64>) -> Result<Body> {
+    async fn download(&self, file: &File, range: Range<u64>) -> Result<(u64, Body)> {
         let (file, length) = (file.clone(), range.end - range.start);
         let opened = blocking(move || {
             let (mut opened, stat) = open::file(&file)?;
@@ -71,10 +71,11 @@ impl Backend for Directory {
                 return Err(too_short(&file.path, &range));
             }
             opened.seek(SeekFrom::Start(range.start)).map_err(|error| Error::unavailable(&error))?;
-            Ok(opened)
+            Ok((stat.size, opened))
         });
-        let opened = tokio::fs::File::from_std(opened.await?).take(length);
-        Ok(ReaderStream::with_capacity(opened, length.min(READ_CHUNK_BYTES) as usize).boxed())
+        let (size, opened) = opened.await?;
+        let opened = tokio::fs::File::from_std(opened).take(length);
+        Ok((size, ReaderStream::with_capacity(opened, length.min(READ_CHUNK_BYTES) as usize).boxed()))
     }
 
     async fn stat(&self, file: &File) -> Result<Stat> {

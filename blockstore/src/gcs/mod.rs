@@ -164,7 +164,7 @@ impl Backend for Gcs {
         Ok(Box::new(write::Resumable::begin(self, path, writing).await?))
     }
 
-    async fn download(&self, file: &File, range: Range<u64>) -> Result<Body> {
+    async fn download(&self, file: &File, range: Range<u64>) -> Result<(u64, Body)> {
         backend::download(&self.downloads, &file.path, range).await
     }
 

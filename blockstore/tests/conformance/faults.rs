@@ -95,7 +95,7 @@ async fn a_token_for_azure_signs_only_if_it_may_delegate() {
     let url = store.root().presign_get(&Namespace::new_address(), LIFETIME, None).await.unwrap().unwrap();
     assert!(url.contains("skoid=o") && url.contains("sig="));
     assert_eq!(store.root().presign_get("a b", LIFETIME, None).await.unwrap(), None);
-    assert_eq!(store.root().presign_get("a", LIFETIME, Some("inline")).await.unwrap(), None);
+    assert!(!store.root().presign_get("a", LIFETIME, Some("inline")).await.unwrap().unwrap().contains("inline"));
 
     // A second request would find no server, and fail.
     let (store, _requests) = scripted("az://lake", &variables, &[("403 Forbidden", "")]).await;
@@ -126,4 +126,15 @@ async fn an_error_document_is_reduced_to_its_code() {
         let is_clear = |cause: &str| cause.contains("SignatureDoesNotMatch") && !cause.contains("secret");
         assert!(matches!(&refused, Err(Error::Refused(cause)) if is_clear(cause)), "{refused:?}");
     }
+}
+
+#[tokio::test]
+async fn a_part_goes_through_the_proxy_as_other_calls_do() {
+    let (proxied, requests) = scripted("s3://lake", &[], &[("200 OK\r\netag: \"e\"", "")]).await;
+    let url = proxied.root().presign_get("a", LIFETIME, None).await.unwrap().unwrap();
+    let proxy = url.split_once("/lake/").unwrap().0;
+    let store = Blockstore::open("s3://lake", &with(options_at("127.0.0.1:1"), &[("AWS_PROXY_URL", proxy)])).unwrap();
+    let upload = MultipartUpload { id: "id".into(), address: "a".into() };
+    store.root().put_part(&upload, 1, 1, body(&bytes(1, 0))).await.unwrap();
+    assert!(requests.await.unwrap()[0].0.starts_with("put http://127.0.0.1:1/lake/a?"));
 }

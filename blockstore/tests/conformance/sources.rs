@@ -101,7 +101,7 @@ pub async fn foreign_files(lake: &Lake, store: &Blockstore) {
     assert_eq!(store.foreign_url(&inside), Some(lake.url("varve/inside/file")));
     assert_eq!(store.foreign_url(&Namespace::new_address()), None);
     for (address, content) in [(&inside, "inside"), (&outside, "beyond")] {
-        assert!(Namespace::is_foreign(address));
+        assert!(varve_model::Entry::is_foreign(address));
         let changes = [
             namespace.write(address, "x".into()).await,
             namespace.upload(address, body(&"x".into()), None).await,

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use http::header::{CONTENT_ENCODING, LOCATION};
 use serde::Serialize;
@@ -15,6 +16,9 @@ use super::views::{self, Bytes, List, ObjectStats};
 use super::{Result, Routes};
 use crate::conditions::{self, Verdict};
 use crate::{download, signed};
+
+/// Credentials with no key ask their cloud for each signature.
+const SIGNATURES_AT_ONCE: usize = 32;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -117,13 +121,18 @@ async fn stat(call: Call) -> Result<Json<ObjectStats>> {
 async fn list(call: Call) -> Result<Json<List<ObjectStats>>> {
     let detail = Detail::of(&call)?;
     let (repository, page) = call.engine.list(&call.repository()?, &call.reference()?, &call.delimited_page()?).await?;
-    let mut items = Vec::with_capacity(page.items.len());
-    for listed in page.items {
-        items.push(match listed {
-            Listed::Key(path, entry) => detail.describe(&call, &repository, path, entry).await?,
-            Listed::CommonPrefix(path) => ObjectStats::common_prefix(path),
-        });
-    }
+    let (call, repository) = (&call, &repository);
+    let described = stream::iter(page.items).map(|listed| async move {
+        match listed {
+            Listed::Key(path, entry) => detail.describe(call, repository, path, entry).await,
+            Listed::CommonPrefix(path) => Ok(ObjectStats::common_prefix(path)),
+        }
+    });
+    let items = if detail.presign {
+        described.buffered(SIGNATURES_AT_ONCE).try_collect().await?
+    } else {
+        described.then(std::convert::identity).try_collect().await?
+    };
     Ok(views::list(Page { items, more: page.more }, |stats| stats.path.clone(), |stats| stats))
 }
 

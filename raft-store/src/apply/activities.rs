@@ -4,7 +4,8 @@
 use varve_proto::activity::Kind;
 use varve_proto::refusal::Reason;
 use varve_proto::{
-    Activity, BeginActivity, Cause, CreateTag, LoadRefs, Progress, ReportProgress, RepositoryMetadata, Task,
+    Activity, BeginActivity, Branch, Cause, CreateBranch, CreateTag, LoadRefs, Progress, ReportProgress,
+    RepositoryMetadata, Task,
 };
 
 use super::{access, expiry, jobs, refs, repositories};
@@ -20,15 +21,21 @@ const RETENTION_MS: u64 = 7 * 24 * 60 * 60 * 1000;
 const LAST_IMPORT: &str = ".lakefs.last.import.timestamp";
 
 pub fn begin(txn: &mut Transaction<'_>, command: BeginActivity) -> Result<()> {
-    let (repository, activity) = (command.repository, required(command.activity, "activity")?);
-    match required(activity.kind.as_ref(), "kind")? {
-        Kind::Import(import) => access::branch(txn, repository, &import.branch, Some(Cause::Import)).map(drop)?,
+    let (repository, mut activity) = (command.repository, required(command.activity, "activity")?);
+    match required(activity.kind.as_mut(), "kind")? {
+        Kind::Import(import) => {
+            access::branch(txn, repository, &import.branch, Some(Cause::Import))?;
+            txn.put(keys::imports(repository).key(&activity.id), &std::mem::take(import));
+        }
         Kind::Dump(_) => txn.repository(repository).map(drop)?,
         Kind::Restore(_) => {
             let default_branch = access::repository(txn, repository)?.default_branch;
-            if txn.has(&keys::branches(repository).key(default_branch))? {
+            if txn.has(&keys::branches(repository).key(default_branch))?
+                || txn.has(&keys::restore_under_way(repository))?
+            {
                 return Err(refusal(Reason::RepositoryNotBare, ""));
             }
+            txn.put(keys::restore_under_way(repository), &activity.id);
         }
     }
     command.sources.iter().try_for_each(|source| repositories::check_source(txn, source))?;
@@ -59,23 +66,28 @@ pub fn landed(txn: &mut Transaction<'_>, repository: u64, id: &str, commit: Vec<
 
 pub fn load_refs(txn: &mut Transaction<'_>, command: LoadRefs) -> Result<()> {
     let repository = command.repository;
-    unfinished(txn, repository, &command.activity)?;
-    let unless = |passed_over: Reason, result: Result<()>| match result {
-        Err(Failure::Refused(refusal)) if refusal.reason() == passed_over => Ok(()),
-        other => other,
-    };
-    // Each of these is refused before it writes anything.
+    let activity = unfinished(txn, repository, &command.activity)?;
     for commit in &command.commits {
-        unless(Reason::CommitNotFound, refs::add_commit(txn, repository, commit))?;
+        match refs::add_commit(txn, repository, commit) {
+            // That is refused before anything is written.
+            Err(Failure::Refused(refusal)) if refusal.reason() == Reason::CommitNotFound => {}
+            other => other?,
+        }
     }
     for tag in command.tags {
-        unless(Reason::TagExists, refs::create_tag(txn, CreateTag { repository, tag: Some(tag) }))?;
+        if txn.get(&keys::tags(repository).key(&tag.name))?.as_ref() != Some(&tag) {
+            refs::create_tag(txn, CreateTag { repository, tag: Some(tag) })?;
+        }
     }
-    for mut branch in command.branches {
-        branch.repository = repository;
-        unless(Reason::BranchExists, refs::create_branch(txn, branch, Cause::Restore))?;
+    for branch in command.branches {
+        if txn
+            .get::<Branch>(&keys::branches(repository).key(&branch.name))?
+            .is_none_or(|found| found.head != branch.commit)
+        {
+            refs::create_branch(txn, CreateBranch { repository, ..branch }, Cause::Restore)?;
+        }
     }
-    Ok(())
+    if command.last { save(txn, repository, activity, Progress { done: true, ..Progress::default() }) } else { Ok(()) }
 }
 
 fn unfinished(txn: &Transaction<'_>, repository: u64, id: &str) -> Result<Activity> {
@@ -88,6 +100,10 @@ fn save(txn: &mut Transaction<'_>, repository: u64, activity: Activity, progress
     let key = keys::activities(repository).key(&activity.id);
     if progress.done {
         jobs::remove(txn, &Task::activity(repository, &activity.id))?;
+        txn.delete(match activity.kind {
+            Some(Kind::Restore(_)) => keys::restore_under_way(repository),
+            _ => keys::imports(repository).key(&activity.id),
+        });
         expiry::forget_after(txn, repository, &key, RETENTION_MS)?;
     }
     txn.put(key, &Activity { progress: Some(progress), updated_ms: txn.now_ms, ..activity });

@@ -30,17 +30,19 @@ pub fn record(
         hidden: branch.hidden,
     };
     let key = log.key(keys::moment(entry.time_ms, entry.number));
-    let mut expiring = Vec::new();
+    let mut expiring = None;
     if entry.before.is_empty() {
         txn.clear(keys::deleted_branches(repository).starting_with(&format!("{}\0", branch.name)))?;
     } else {
-        expiring.extend(txn.scan(log.all()).next().transpose()?.map(|(superseded, _)| superseded.into_vec()));
+        expiring = txn.scan(log.all()).next().transpose()?.map(|(superseded, _)| superseded.into_vec());
     }
     if cause == Cause::Delete {
         let deleted = keys::deleted_branches(repository).key(format!("{}\0{}", branch.name, entry.number));
-        txn.put(deleted.clone(), &entry);
-        expiring.extend([deleted, key.clone()]);
+        expiry::forget_after(txn, repository, &deleted, retention_ms)?;
+        txn.put(deleted, &entry);
+        expiring = Some(key.clone());
     }
     txn.put(key, &entry);
-    expiring.iter().try_for_each(|key| expiry::forget_after(txn, repository, key, retention_ms))
+    // The older entries go with it, whatever their own retention was, or one of them would answer for its time.
+    expiring.map_or(Ok(()), |newest| expiry::forget_all_after(txn, repository, newest..log.all().end, retention_ms))
 }

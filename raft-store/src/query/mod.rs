@@ -54,7 +54,15 @@ fn dispatch(view: &View<'_>, kind: query::Kind, uptime_ms: u64) -> Result<answer
             let (pull_requests, resume) = list(view, keys::pull_requests, query)?;
             A::PullRequests(pb::PullRequests { pull_requests, resume })
         }
-        Q::ReadActivity(query) => A::Activity(view.activity(query.repository, &query.id)?),
+        Q::ReadActivity(query) => {
+            let mut activity = view.activity(query.repository, &query.id)?;
+            if query.whole
+                && let Some(import) = view.get(&keys::imports(query.repository).key(&query.id))?
+            {
+                activity.kind = Some(pb::activity::Kind::Import(import));
+            }
+            A::Activity(activity)
+        }
         Q::DueJobs(activities) => {
             let (uptime_ms, schedule) =
                 (uptime_ms.max(view.get(keys::UPTIME)?.unwrap_or(0)), keys::schedule(activities));

@@ -32,7 +32,7 @@ fn an_import_lands_once_and_never_after_it_is_cancelled() {
     let finish = |s: &mut Script, id: &str, n| {
         let sealed = s.seal(repository);
         s.run(&format!("land {id}"), C::Land(pb::Land { activity: id.into(), ..land(repository, &sealed, n) }));
-        s.note(Q::ReadActivity(pb::ReadActivity { repository, id: id.into() }));
+        s.note(Q::ReadActivity(pb::ReadActivity { repository, id: id.into(), whole: false }));
     };
     s.run("begin a", begin(repository, "a", import(), &[]));
     s.run("begin b", begin(repository, "b", import(), &[]));
@@ -98,25 +98,29 @@ fn a_restore_needs_a_bare_repository_and_can_be_repeated() {
         let branches = vec![pb::CreateBranch { name: "main".into(), commit: vec![head], ..Default::default() }];
         let (commits, tags) =
             (commits.iter().copied().map(commit).collect(), vec![pb::Tag { name: "v".into(), commit: vec![1] }]);
-        C::LoadRefs(pb::LoadRefs { repository, activity: "a".into(), commits, branches, tags })
+        C::LoadRefs(pb::LoadRefs { repository, activity: "a".into(), commits, branches, tags, last: false })
     };
     s.run("begin", restore("a"));
+    s.run("begin another at once", restore("b"));
     s.run("a head whose parent is missing", load(&[1, 3], 3));
     s.run("load", load(&[1, 2, 4], 2));
     s.run("load again", load(&[1, 2, 4], 2));
+    s.run("load another head", load(&[], 1));
+    s.run("end", C::LoadRefs(pb::LoadRefs { repository, activity: "a".into(), last: true, ..Default::default() }));
     s.run("begin another", restore("b"));
-    s.run("end", end(repository, "a", ""));
     s.run("load late", load(&[3], 3));
     s.show();
     assert_snapshot!(s.transcript, @r"
     begin lake in lake: ok
     activate: ok
     begin: ok
+    begin another at once: RepositoryNotBare
     a head whose parent is missing: CommitNotFound 03
     load: ok
     load again: ok
-    begin another: RepositoryNotBare
+    load another head: BranchExists main
     end: ok
+    begin another: RepositoryNotBare
     load late: ActivityDone a
       -> main head [2], base [2], 0 sealed, staged []
     ");

@@ -145,3 +145,14 @@ fn a_completed_upload_is_remembered_for_a_while_and_cannot_be_completed_twice() 
       -> UploadNotFound u
     ");
 }
+
+#[test]
+fn a_shorter_retention_leaves_no_gap_for_an_older_head_to_fill() {
+    let (mut s, repository) = start();
+    commit_at(&mut s, repository, 2000, 2);
+    s.run("attach", C::Attach(pb::Attach { reflog_retention_ms: 100, ..Default::default() }));
+    commit_at(&mut s, repository, 3000, 3);
+    commit_at(&mut s, repository, 4000, 4);
+    s.note(at("main", 2500));
+    assert!(s.transcript.contains("-> NoHeadAtTime"), "{}", s.transcript);
+}
