@@ -26,12 +26,12 @@ pub fn routes() -> Routes {
 
 async fn find(call: &Call, physical_address: &str) -> Result<Upload> {
     let key = format!("{}/{}", call.branch()?, call.required::<ObjectPath>("path")?);
-    if physical_address.is_empty() {
-        return Err(Failure::bad_request("physical_address is required"));
-    }
+    let refuse = || Failure::from(Invalid::value("physical address", physical_address, "it is not this upload's"));
+    let repository = call.engine.open_repository(&call.repository()?).await?;
+    let address = physical_address.strip_prefix(&call.engine.physical_address(&repository, "")).ok_or_else(refuse)?;
     let upload = call.engine.upload(&call.repository()?, &key, call.segment_text("upload")).await?;
-    if physical_address != call.engine.physical_address(&upload.repository, &upload.record.address) {
-        return Err(Invalid::value("physical address", physical_address, "it is not this upload's").into());
+    if address != upload.record.address {
+        return Err(refuse());
     }
     Ok(upload)
 }
