@@ -75,8 +75,9 @@ def test_a_merge_that_fails_leaves_it_open(repo, pull):
 
 
 def test_listing(repo, pull):
-    closed, merged = propose(repo), propose(repo)
+    closed = propose(repo)
     repo.call("PATCH", closed, 204, json={"status": "closed"})
+    merged = propose(repo)
     repo.call("PUT", f"{merged}/merge")
 
     def routes(**query):

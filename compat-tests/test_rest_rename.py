@@ -1,7 +1,6 @@
 """Renaming an object or a prefix in one step."""
 
 from functools import partial
-from itertools import count
 
 import pytest
 
@@ -96,18 +95,24 @@ def test_readers_see_all_of_it_or_none(lake, repo):
 
 
 def test_racing_writers_lose_nothing(lake, repo):
-    writer, numbers, statuses = repo.through(lake.gateways[-1]), count(), []
+    writer, names = repo.through(lake.gateways[-1]), [f"{racer}-{turn}" for racer in range(3) for turn in range(4)]
+    repo.commit("main", {"in/first": b"first"})
 
-    def write():
-        name = str(next(numbers))
-        return name, writer.upload("main", f"in/{name}", name.encode())["checksum"]
+    def write(racer):
+        for name in (name for name in names if name.startswith(racer)):
+            writer.upload("main", f"in/{name}", name.encode())
 
-    with meanwhile(write) as written:
-        for _ in range(4):
-            statuses.append(repo.send("POST", RENAME, json=request("in/", "out/")).status)
-    # It may find nothing to move, or give way to the writer.
-    assert set(statuses) <= {204, 404, 409}
-    assert sorted((found["path"].partition("/")[2], found["checksum"]) for found in repo.objects()) == sorted(written)
+    def move():
+        # It may give way to the writers, for as long as they last.
+        while (status := repo.send("POST", RENAME, json=request("in/", "out/")).status) == 409:
+            pass
+        return status
+
+    assert at_once([move, *(partial(write, racer) for racer in "012")])[0] == 204
+    contents = repo.contents()
+    assert contents.pop("out/first") == b"first"
+    found = sorted((path.partition("/")[2], data) for path, data in contents.items())
+    assert found == [(name, name.encode()) for name in names]
 
 
 def test_of_racing_renames_one_wins(lake, repo):
