@@ -3,34 +3,15 @@
 import hashlib
 import io
 import random
+from functools import partial
 
 import pytest
 from boto3.s3.transfer import TransferConfig
 
+from harness.multipart import BIG, Upload
+from harness.racing import at_once
 from harness.s3 import MIN_PART_BYTES, s3_error
 from harness.signing import crc32
-
-BIG = random.Random(1).randbytes(MIN_PART_BYTES)
-
-
-class Upload:
-    """Sends each request through the next gateway: none of them may keep an upload's state to itself."""
-
-    def __init__(self, lake, at, **options):
-        self._clients = list(lake.s3_clients)
-        self.at = at | {"UploadId": self.s3.create_multipart_upload(**at, **options)["UploadId"]}
-
-    @property
-    def s3(self):
-        self._clients.append(self._clients.pop(0))
-        return self._clients[0]
-
-    def part(self, number, data, **options):
-        etag = self.s3.upload_part(**self.at, PartNumber=number, Body=data, **options)["ETag"]
-        return {"PartNumber": number, "ETag": etag}
-
-    def complete(self, *parts, **options):
-        return self.s3.complete_multipart_upload(**self.at, MultipartUpload={"Parts": parts}, **options)
 
 
 def test_boto3_round_trips_a_large_file(lake, repo):
@@ -149,3 +130,114 @@ def test_part_numbers_are_bounded(lake, unchanged_repo, number):
     upload = Upload(lake, unchanged_repo.at("main/a"))
     with s3_error(400, "InvalidArgument"):
         upload.part(number, b"1")
+
+
+def test_completion_honours_if_match(lake, repo):
+    upload = Upload(lake, repo.at("main/a"))
+    part = upload.part(1, b"new")
+    with s3_error(404, "NoSuchKey"):
+        upload.complete(part, IfMatch='"other"')
+    etag = lake.s3.put_object(**repo.at("main/a"), Body=b"old")["ETag"]
+    with s3_error(412, "PreconditionFailed"):
+        upload.complete(part, IfMatch='"other"')
+    assert repo.read("main", "a") == b"old"
+    upload.complete(part, IfMatch=etag)
+    assert repo.read("main", "a") == b"new"
+
+
+def test_a_repeated_completion_succeeds_and_writes_nothing(lake, repo):
+    upload = Upload(lake, repo.at("main/a"))
+    part, other = upload.part(1, b"uploaded"), upload.part(2, b"left out")
+    etag = upload.complete(part, IfNoneMatch="*")["ETag"]
+    assert upload.complete(part, IfNoneMatch="*")["ETag"] == etag
+    repo.upload("main", "a", b"later")
+    assert upload.complete(part)["ETag"] == etag
+    for too_late in [
+        lambda: upload.complete(other),
+        lambda: upload.part(1, b"again"),
+        lambda: upload.s3.list_parts(**upload.at),
+        lambda: upload.s3.abort_multipart_upload(**upload.at),
+    ]:
+        with s3_error(404, "NoSuchUpload"):
+            too_late()
+    assert repo.contents() == {"a": b"later"}
+
+
+def test_a_completion_that_is_repeated_before_it_has_answered(lake, repo):
+    upload = Upload(lake, repo.at("main/a"))
+    listed = {"Parts": [upload.part(1, BIG), upload.part(2, b"tail")]}
+
+    replies = at_once(
+        partial(s3.complete_multipart_upload, **upload.at, MultipartUpload=listed) for s3 in lake.s3_clients * 4
+    )
+    etags = {reply["ETag"] for reply in replies}
+    stored = lake.s3.get_object(**repo.at("main/a"))
+    assert (etags, stored["Body"].read()) == ({stored["ETag"]}, BIG + b"tail")
+
+
+def test_an_object_is_read_by_its_parts(lake, repo):
+    upload, pieces = Upload(lake, repo.at("main/a")), [BIG, BIG + b"longer", b"tail"]
+    upload.complete(*(upload.part(number, piece) for number, piece in zip([2, 5, 9], pieces, strict=True)))
+    at, start, size = repo.at(f"{repo.commit('main')}/a"), 0, sum(map(len, pieces))
+    for number, piece in enumerate(pieces, 1):
+        got, head = lake.s3.get_object(**at, PartNumber=number), lake.s3.head_object(**at, PartNumber=number)
+        assert got["Body"].read() == piece
+        for reply in [got, head]:
+            assert (reply["PartsCount"], reply["ContentLength"]) == (3, len(piece))
+            assert reply["ContentRange"] == f"bytes {start}-{start + len(piece) - 1}/{size}"
+        start += len(piece)
+    assert "PartsCount" not in lake.s3.head_object(**at)
+    with s3_error(416, "InvalidPartNumber"):
+        lake.s3.get_object(**at, PartNumber=4)
+
+
+@pytest.mark.parametrize("data", [b"", b"whole"])
+def test_an_object_that_was_put_whole_is_its_own_first_part(lake, repo, data):
+    at = repo.at("main/a")
+    lake.s3.put_object(**at, Body=data)
+    got = lake.s3.get_object(**at, PartNumber=1)
+    assert (got["Body"].read(), got.get("PartsCount")) == (data, None)
+    with s3_error(416, "InvalidPartNumber"):
+        lake.s3.get_object(**at, PartNumber=2)
+    for invalid in [{"PartNumber": 0}, {"PartNumber": 1, "Range": "bytes=0-1"}]:
+        with s3_error(400):
+            lake.s3.get_object(**at, **invalid)
+
+
+def test_an_empty_last_part_is_not_read_as_other_bytes(lake, repo):
+    upload = Upload(lake, repo.at("main/a"))
+    upload.complete(upload.part(1, BIG), upload.part(2, b""))
+    assert lake.s3.get_object(**repo.at("main/a"), PartNumber=1)["Body"].read() == BIG
+    with s3_error(416):
+        lake.s3.get_object(**repo.at("main/a"), PartNumber=2)
+
+
+def test_a_part_is_copied_from_another_repository_on_conditions(lake, repo):
+    source = lake.new_repository().at("main/source")
+    etag = lake.s3.put_object(**source, Body=b"0123456789")["ETag"]
+    upload = Upload(lake, repo.at("main/a"))
+
+    def copy(**options):
+        return upload.s3.upload_part_copy(**upload.at, PartNumber=1, CopySource=source, **options)["CopyPartResult"]
+
+    part = {"PartNumber": 1, "ETag": copy(CopySourceIfMatch=etag, CopySourceRange="bytes=7-9")["ETag"]}
+    with s3_error(412, "PreconditionFailed"):
+        copy(CopySourceIfNoneMatch=etag)
+    for outside in ["bytes=7-10", "bytes=7-", "bytes=-3", "bytes=4-2", "7-9"]:
+        with s3_error(400, "InvalidArgument"):
+            copy(CopySourceRange=outside)
+    upload.complete(part)
+    assert repo.read("main", "a") == b"789"
+
+
+def test_a_protected_branch_refuses_an_upload_at_its_creation_and_at_its_completion(lake, unchanged_repo):
+    earlier = Upload(lake, unchanged_repo.at("main/file"))
+    part = earlier.part(1, b"refused")
+    unchanged_repo.protect("main")
+    for s3 in lake.s3_clients:
+        with s3_error(403, "AccessDenied"):
+            s3.create_multipart_upload(**unchanged_repo.at("main/file"))
+    with s3_error(403, "AccessDenied"):
+        earlier.complete(part)
+    earlier.s3.abort_multipart_upload(**earlier.at)
+    assert "Uploads" not in lake.s3.list_multipart_uploads(Bucket=unchanged_repo.name)
