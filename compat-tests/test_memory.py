@@ -10,6 +10,7 @@ import pytest
 from harness.cluster import Cluster
 from harness.memory import PeakMemory
 from harness.minio import Minio
+from harness.multipart import Upload
 from harness.repository import BINARY
 from harness.rest import http, status_of
 from harness.sandbox import Sandbox
@@ -18,6 +19,8 @@ from harness.signing import Signer
 
 MIB = 1 << 20
 BOUND_MIB = 100
+# How far two measurements of one transfer may lie apart, by the allocator's and the scheduler's whims.
+NOISE_MIB = 16
 BLOCK = random.Random(3).randbytes(MIB - 8)
 
 
@@ -52,6 +55,13 @@ class Transfers:
             parts.append({"PartNumber": number, "ETag": self._put(f"main/multipart?{query}", blocks)})
         self.lake.s3.complete_multipart_upload(**at, UploadId=upload_id, MultipartUpload={"Parts": parts})
 
+    def s3_part(self):
+        upload = Upload(self.lake, self.repo.at("main/part"))
+        query = urlencode({"partNumber": 1, "uploadId": upload.at["UploadId"]})
+        assert self._put(f"main/part?{query}", self.blocks) == f'"{self.md5}"'
+        upload.complete({"PartNumber": 1, "ETag": self.md5})
+        assert self.repo.stat("main", "part")["size_bytes"] == len(self.blocks) * MIB
+
     def rest_upload(self):
         body = mebibytes(self.blocks)
         stats = self.repo.call("POST", "/branches/main/objects", 201, path="chunked", body=body, headers=BINARY)
@@ -84,21 +94,38 @@ def sandbox(tmp_path):
             shutil.rmtree(data)
 
 
-@pytest.mark.parametrize("size_mib", [256, pytest.param(2048, marks=[pytest.mark.memory, pytest.mark.timeout(1800)])])
-def test_transfers_stream(deployment, sandbox, size_mib):
-    servers = Serve(sandbox) if deployment == "serve" else Cluster(sandbox, Minio(sandbox))
-    address = servers.lake.address
-    gateway, transfers = servers.gateways[address], Transfers(servers.lake, size_mib)
+@pytest.fixture
+def servers(deployment, sandbox):
+    return Serve(sandbox) if deployment == "serve" else Cluster(sandbox, Minio(sandbox))
 
-    rises = {}
+
+def rise_mib(servers, transfer):
+    address = servers.lake.address
+    gateway = servers.gateways[address]
+    # A fresh process, or memory that the allocator kept from one transfer would hide the next one's needs.
+    gateway.stop()
+    gateway.start()
+    gateway.wait_until("to be ready", lambda: status_of(address, "/_ready") == 200)
+    memory = PeakMemory(gateway.pid)
+    transfer()
+    rise = memory.rise_mib()
+    print(f"  {transfer.__name__:<13} RSS {memory.start_mib:5.1f} MiB at the start, +{rise:5.1f} MiB at the peak")
+    return rise
+
+
+@pytest.mark.parametrize("size_mib", [256, pytest.param(2048, marks=[pytest.mark.memory, pytest.mark.timeout(1800)])])
+def test_transfers_stream(deployment, servers, size_mib):
+    transfers = Transfers(servers.lake, size_mib)
     print(f"\n{deployment}, {size_mib} MiB:")
-    for name in ["s3_put", "s3_multipart", "rest_upload", "s3_get", "rest_get"]:
-        # A fresh process, or memory that the allocator kept from one transfer would hide the next one's needs.
-        gateway.stop()
-        gateway.start()
-        gateway.wait_until("to be ready", lambda: status_of(address, "/_ready") == 200)
-        memory = PeakMemory(gateway.pid)
-        getattr(transfers, name)()
-        rises[name] = memory.rise_mib()
-        print(f"  {name:<13} RSS {memory.start_mib:5.1f} MiB at the start, +{rises[name]:5.1f} MiB at the peak")
+    names = ["s3_put", "s3_multipart", "rest_upload", "s3_get", "rest_get"]
+    rises = {name: rise_mib(servers, getattr(transfers, name)) for name in names}
     assert max(rises.values()) < BOUND_MIB, rises
+
+
+@pytest.mark.memory
+@pytest.mark.timeout(1800)
+def test_the_largest_part_needs_no_more_memory_than_a_small_one(deployment, servers):
+    sizes_mib = [16, 5 * 1024]
+    print(f"\n{deployment}, one part of each of {sizes_mib} MiB:")
+    small, largest = (rise_mib(servers, Transfers(servers.lake, size).s3_part) for size in sizes_mib)
+    assert largest < small + NOISE_MIB
