@@ -83,9 +83,9 @@ public final class SdkScenarios {
         for (String path : List.of("a b", "a+b", "100%.csv", "dir/one", "dir/two")) {
             upload("main", path, "data of " + path);
         }
-        objects.copyObject(repo, "main", "copy", new ObjectCopyCreation().srcPath("a+b")).execute();
-        seen.put("size", objects.statObject(repo, "main", "copy").execute().getSizeBytes());
-        seen.put("range", take(objects.getObject(repo, "main", "copy").range("bytes=5-6").execute()));
+        objects.copyObject(repo, "main", "copy %25", new ObjectCopyCreation().srcPath("a+b")).execute();
+        seen.put("size", objects.statObject(repo, "main", "copy %25").execute().getSizeBytes());
+        seen.put("range", take(objects.getObject(repo, "main", "copy %25").range("bytes=5-6").execute()));
 
         List<List<String>> pages = new ArrayList<>();
         Pagination position = new Pagination().hasMore(true).nextOffset("");

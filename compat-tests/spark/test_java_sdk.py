@@ -46,9 +46,9 @@ def test_a_branch_is_committed_merged_and_reverted(run, repo):
 
 
 def test_objects_are_uploaded_copied_listed_and_deleted(run, repo):
-    assert run("objects") == {"size": 11, "range": "of", "pages": [["100%.csv", "a b"], ["a+b", "copy"], ["dir/"]]}
+    assert run("objects") == {"size": 11, "range": "of", "pages": [["100%.csv", "a b"], ["a+b", "copy %25"], ["dir/"]]}
     uploaded = {path: f"data of {path}".encode() for path in ("100%.csv", "a b", "a+b")}
-    assert repo.contents() == uploaded | {"copy": b"data of a+b"}
+    assert repo.contents() == uploaded | {"copy %25": b"data of a+b"}
 
 
 def test_a_refusal_is_an_exception_with_its_status(run, repo):

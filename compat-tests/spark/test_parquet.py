@@ -17,9 +17,11 @@ def counts(driver, ref):
     return dict(driver.rows(f"SELECT city, count(*) FROM parquet.`{driver.uri(ref, 'trips')}` GROUP BY city"))
 
 
-def test_a_partitioned_table_is_rewritten_on_a_branch_and_merged(driver, repo):
+def test_a_partitioned_table_is_rewritten_on_a_branch_and_merged(driver, route, repo):
+    # The lakeFS file system escapes the new name of a directory before it sends it. Version 2 renames only files.
+    committer = {"mapreduce.fileoutputcommitter.algorithm.version": 1 if route is Route.S3A else 2}
     trips = driver.spark.sql(TRIPS)
-    trips.write.partitionBy("city").parquet(driver.uri("main", "trips"))
+    trips.write.options(**committer).partitionBy("city").parquet(driver.uri("main", "trips"))
     loaded = repo.commit("main")
     assert {path.split("/")[1] for path in repo.paths()} - {""} == {
         "_SUCCESS",
@@ -31,7 +33,7 @@ def test_a_partitioned_table_is_rewritten_on_a_branch_and_merged(driver, repo):
 
     repo.branch("clean")
     kept = trips.where("id < 100 AND city != 'a+b'")
-    kept.write.mode("overwrite").partitionBy("city").parquet(driver.uri("clean", "trips"))
+    kept.write.options(**committer).mode("overwrite").partitionBy("city").parquet(driver.uri("clean", "trips"))
     before, after = dict.fromkeys(CITIES, 250), {"100%": 25, "San José": 25, "t:1": 25}
     assert counts(driver, "clean") == after
     assert counts(driver, "main") == before
