@@ -95,6 +95,21 @@ def test_an_unusable_blockstore(sandbox, minio, fault):
     assert Serve(sandbox, env={}).exports()["VARVE_SECRET_ACCESS_KEY"]
 
 
+@pytest.mark.parametrize("flag", ["--blockstore", "--allowed-locations"])
+def test_a_location_from_which_the_data_directory_could_be_imported(sandbox, flag):
+    arguments = serve_arguments(sandbox.directory / "shared/data", flag, f"file://{sandbox.directory}/shared")
+    assert_refused(sandbox.run_varve(arguments, ADMIN_ENV), "data directory")
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [("--presign", "on"), ("--presign-lifetime", "8d"), ("--public-url", "no-scheme"), ("--reflog-retention", "soon")],
+)
+def test_a_bad_value_is_named(sandbox, flag, value):
+    result = sandbox.run_varve(serve_arguments("data", flag, value), ADMIN_ENV)
+    assert (result.returncode, flag in result.stderr) == (2, True), result
+
+
 def test_another_clusters_blockstore(sandbox):
     blockstore = Serve(sandbox).data_dir / "blockstore"
     before = files_in(blockstore)
