@@ -5,7 +5,7 @@ CARGO := scripts/with-rust cargo
 CARGO_WITH_LINTERS := scripts/with-rust --linters cargo
 # With the tests, so that it shares their dependencies, which have more features.
 BUILD_DEBUG := $(CARGO) build --workspace --all-targets --locked
-PYTEST := scripts/with-minio scripts/with-s3-tools scripts/with-python pytest
+PYTEST := scripts/with-minio scripts/with-emulators scripts/with-s3-tools scripts/with-python pytest
 CHAOS := scripts/with-minio scripts/with-chaos-tools
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*)
 
@@ -52,7 +52,7 @@ test-spark: ## Run Spark, Delta Lake, the Java SDK and MLflow against the debug 
 	$(BUILD_DEBUG)
 	VARVE_BIN="$(TARGET_DIR)/debug/varve" scripts/with-minio scripts/with-spark pytest compat-tests/spark $(PYTEST_ARGS)
 
-test-memory: build ## Measure a gateway's memory over 2 GiB transfers (needs 10 GiB of temporary disk)
+test-memory: build ## Measure a gateway's memory over large transfers and imports (needs 25 GiB of temporary disk)
 	VARVE_BIN="$(TARGET_DIR)/release/varve" $(PYTEST) -m memory --capture=no $(PYTEST_ARGS)
 
 lint: ## Check formatting, lints and types

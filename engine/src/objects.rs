@@ -27,25 +27,29 @@ pub struct Object {
     pub entry: Entry,
 }
 
-fn unreadable(error: varve_blockstore::Error) -> Error {
-    use varve_blockstore::Error::{Invalid, NotFound};
-    // An imported file's location may no longer be allowed.
-    if let NotFound(_) | Invalid(_) = error { Error::DataGone(error.to_string()) } else { error.into() }
-}
-
 impl Object {
+    fn unreadable(&self, error: varve_blockstore::Error) -> Error {
+        use varve_blockstore::Error::{Invalid, NotFound, Refused};
+        match error {
+            NotFound(_) => Error::DataGone(error.to_string()),
+            // Its location may no longer be allowed, or its owner may have locked Varve out.
+            Invalid(_) | Refused(_) if Entry::is_foreign(&self.entry.address) => Error::DataGone(error.to_string()),
+            other => other.into(),
+        }
+    }
+
     /// Streams a range of the object's bytes.
     pub async fn read(&self, range: Range<u64>) -> Result<Body> {
         self.repository
             .namespace
             .download_sized(&self.entry.address, range, Some(self.entry.size))
             .await
-            .map_err(unreadable)
+            .map_err(|error| self.unreadable(error))
     }
 
     /// The class that the blockstore keeps its file in, if it says.
     pub async fn storage_class(&self) -> Result<Option<String>> {
-        self.repository.namespace.storage_class(&self.entry.address).await.map_err(unreadable)
+        self.repository.namespace.storage_class(&self.entry.address).await.map_err(|error| self.unreadable(error))
     }
 
     /// A range of the object, to be stored again.

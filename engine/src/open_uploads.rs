@@ -50,6 +50,26 @@ impl Engine {
         query: &PageQuery,
         after_id: Option<&str>,
     ) -> Result<Page<Listed<pb::Upload>>> {
+        // Keys come back as the prefix spells their branch.
+        let spelled = query.prefix.find('/').map_or("", |slash| &query.prefix[..=slash]);
+        let stored = &spelled.replace("..", "/");
+        let respell = |key: &str, from: &str, to: &str| {
+            key.strip_prefix(from).map_or(key.to_owned(), |rest| format!("{to}{rest}"))
+        };
+        let [prefix, after] = [&query.prefix, &query.after].map(|key| respell(key, spelled, stored));
+        let mut page = self.stored_uploads(repository, &PageQuery { prefix, after, ..query.clone() }, after_id).await?;
+        for Listed::Key(key, _) | Listed::CommonPrefix(key) in &mut page.items {
+            *key = respell(key, stored, spelled);
+        }
+        Ok(page)
+    }
+
+    async fn stored_uploads(
+        &self,
+        repository: &RepositoryName,
+        query: &PageQuery,
+        after_id: Option<&str>,
+    ) -> Result<Page<Listed<pb::Upload>>> {
         let mut rest = query.range();
         if !query.after.is_empty() {
             rest.advance(&match after_id {

@@ -83,7 +83,7 @@ impl Engine {
         query.collect(fetch).await
     }
 
-    /// One that is merged stays so.
+    /// One that Varve has merged stays so.
     pub async fn update_pull_request(
         &self,
         actor: &Actor,

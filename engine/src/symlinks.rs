@@ -61,8 +61,10 @@ impl Engine {
     }
 
     async fn write_symlink(self: &Arc<Self>, repository: &Repository, reference: &RefExpr, prefix: &str) -> Result<()> {
+        // All of the folder, even if the prefix ends inside a name, or its readers would lose rows.
+        let folder = &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)];
         let (engine, holder) = (self.clone(), repository.clone());
-        let urls = self.children(&repository.info.name, reference, prefix.to_owned()).try_filter_map(move |listed| {
+        let urls = self.children(&repository.info.name, reference, folder.to_owned()).try_filter_map(move |listed| {
             let url = if let Listed::Key(_, entry) = listed {
                 Some(engine.physical_address(&holder, &entry.address))
             } else {
@@ -74,7 +76,6 @@ impl Engine {
         let Some(first) = urls.try_next().await? else { return Ok(()) };
         let lines = stream::iter([Ok(first)]).chain(urls.map_ok(|url| format!("\n{url}")));
         // The one place where a user's path becomes part of an address, which the blockstore refuses unless it is plain.
-        let folder = &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)];
         let address = format!("{FOLDER}/{}/{reference}/{folder}symlink.txt", repository.info.name);
         let body = lines.map_ok(Into::into).map_err(io::Error::other).boxed();
         repository.namespace.upload(&address, body, None).await.map_err(|error| match error {

@@ -13,6 +13,9 @@ use super::views::{ObjectStats, TextMap};
 use super::{Result, Routes};
 use crate::headers::unquoted;
 
+/// The year 1, which Go's clients send for a time that they do not know.
+const UNSET_TIME: i64 = -62_135_596_800;
+
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(address, link)).routes(routes!(stage))
 }
@@ -64,7 +67,11 @@ async fn link_file(
         url,
         size: file.size_bytes,
         etag: unquoted(&file.checksum).to_owned(),
-        modified_ms: file.mtime.map(|seconds| time_from_seconds("mtime", seconds)).transpose()?,
+        modified_ms: file
+            .mtime
+            .filter(|&seconds| seconds != UNSET_TIME)
+            .map(|seconds| time_from_seconds("mtime", seconds))
+            .transpose()?,
         attributes: Attributes::new(file.content_type.as_deref(), metadata.unwrap_or_default().0),
     };
     let target = call.target(&call.actor(file.force), "path").await?;

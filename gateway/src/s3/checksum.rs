@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use crc_fast::CrcAlgorithm;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
-use s3s::dto::StreamingBlob;
+use s3s::dto::{ChecksumAlgorithm, ChecksumType, StreamingBlob};
 use s3s::{S3Request, S3Result, s3_error};
 use tokio::sync::oneshot;
 use varve_engine::{Content, Error, Part};
@@ -199,6 +199,12 @@ pub fn response_headers(digests: &Digests) -> HeaderMap {
         value.map(|value| set_header(&mut headers, algorithm.header, &value));
     }
     headers
+}
+
+/// The algorithm and type of the checksum that an upload was opened with, if any.
+pub fn of_upload(algorithm: &str, of_whole: bool) -> (Option<ChecksumAlgorithm>, Option<ChecksumType>) {
+    let kind = ChecksumType::from_static(if of_whole { WHOLE } else { COMPOSITE });
+    (!algorithm.is_empty()).then(|| (algorithm.to_owned().into(), kind)).unzip()
 }
 
 /// An object's checksum in its algorithm's place, and its type.

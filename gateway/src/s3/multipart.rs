@@ -117,7 +117,11 @@ pub async fn list_parts(engine: &Engine, input: ListPartsInput) -> S3Result<List
             size: Some(part.size as i64),
         }
     });
+    let (checksum_algorithm, checksum_type) =
+        checksum::of_upload(&upload.record.checksum_algorithm, upload.record.checksum_of_whole);
     Ok(ListPartsOutput {
+        checksum_algorithm,
+        checksum_type,
         bucket: Some(input.bucket),
         key: Some(input.key),
         upload_id: Some(input.upload_id),

@@ -13,7 +13,6 @@ use varve_model::{Entry, PartRun};
 
 use super::error::{custom, from_engine, from_refusal, invalid};
 use super::{access, attributes, checksum, repository};
-use crate::conditions::{self, Verdict};
 use crate::headers::{set_header, text};
 use crate::query::{Query, percent_decode};
 use crate::router::Shared;
@@ -53,7 +52,8 @@ impl Reads {
     ) -> S3Result<Option<S3Response<Body>>> {
         let is_plain = request.method == Method::GET
             && Query::of(&request.uri).is_ok_and(|query| query.names().all(|name| !QUERY_KEYS.contains(&name)))
-            && conditions::judge_read(&request.headers, "", &object.entry) == Verdict::Proceed;
+            // The blockstore would judge a condition by its file's ETag and time, which need not be the object's.
+            && request.headers.keys().all(|name| !name.as_str().starts_with("if-"));
         let asks = text(&request.headers, "user-agent").is_some_and(|agent| agent.contains(FOLLOWS_REDIRECTS));
         if !(asks && is_plain && self.0.engine.presigns()) {
             return Ok(None);

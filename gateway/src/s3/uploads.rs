@@ -6,7 +6,7 @@ use varve_engine::{Engine, Listed, PageQuery};
 
 use super::error::from_engine;
 use super::list::{Encoding, page_size};
-use super::{repository, timestamp};
+use super::{checksum, repository, timestamp};
 
 pub async fn list(engine: &Engine, input: ListMultipartUploadsInput) -> S3Result<ListMultipartUploadsOutput> {
     let encoding = Encoding::new(input.encoding_type.as_ref())?;
@@ -23,14 +23,19 @@ pub async fn list(engine: &Engine, input: ListMultipartUploadsInput) -> S3Result
     for listed in page.items {
         match listed {
             Listed::CommonPrefix(prefix) => prefixes.push(CommonPrefix { prefix: Some(encoding.apply(&prefix)) }),
-            Listed::Key(key, upload) => uploads.push(MultipartUpload {
-                key: Some(encoding.apply(&key)),
-                upload_id: Some(upload.id),
-                initiated: Some(timestamp(upload.created_ms)),
-                checksum_algorithm: Some(upload.checksum_algorithm).filter(|name| !name.is_empty()).map(Into::into),
-                storage_class: Some(StorageClass::from_static(StorageClass::STANDARD)),
-                ..Default::default()
-            }),
+            Listed::Key(key, upload) => {
+                let (checksum_algorithm, checksum_type) =
+                    checksum::of_upload(&upload.checksum_algorithm, upload.checksum_of_whole);
+                uploads.push(MultipartUpload {
+                    key: Some(encoding.apply(&key)),
+                    upload_id: Some(upload.id),
+                    initiated: Some(timestamp(upload.created_ms)),
+                    checksum_algorithm,
+                    checksum_type,
+                    storage_class: Some(StorageClass::from_static(StorageClass::STANDARD)),
+                    ..Default::default()
+                });
+            }
         }
     }
     Ok(ListMultipartUploadsOutput {

@@ -17,7 +17,7 @@ pub fn create(txn: &mut Transaction<'_>, command: CreatePullRequest) -> Result<(
 pub fn update(txn: &mut Transaction<'_>, command: UpdatePullRequest) -> Result<()> {
     let mut pull = load(txn, command.repository, &command.id)?;
     if command.status.is_some_and(|status| status != pull.status) {
-        if pull.status() == Status::Merged {
+        if !pull.merged_commit.is_empty() {
             return Err(refusal(Reason::PullRequestNotOpen, "merged"));
         }
         pull.set_status(command.status());
