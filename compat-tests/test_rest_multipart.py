@@ -125,9 +125,11 @@ def test_an_upload_is_for_one_repository_branch_path_and_address(lake, repo):
     other, upload = lake.new_repository(), PresignedUpload(repo, parts=1)
     repo.branch("dev")
     etag = put(upload.urls[0], b"part")
-    request = upload.request(parts=[{"part_number": 1, "etag": etag}])
+    parts = [{"part_number": 1, "etag": etag}]
+    request = upload.request(parts=parts)
     for method in ["PUT", "DELETE"]:
-        other.call(method, upload.route, 404, **request)
+        other.call(method, upload.route, 400, **request)
+        other.call(method, upload.route, 404, **PresignedUpload(other).request(parts=parts))
         repo.call(method, upload.route.replace("/main/", "/dev/"), 404, **request)
         repo.call(method, upload.route, 404, **request | {"path": "other"})
         repo.call(method, f"{PMPU}/absent", 404, **request)

@@ -55,6 +55,14 @@ def test_only_an_open_one_merges_and_a_merged_one_stays_so(repo, pull):
     assert (repo.call("GET", pull), repo.paths()) == (merged, ["a"])
 
 
+def test_one_that_was_only_marked_as_merged_can_be_reopened(repo, pull):
+    repo.call("PATCH", pull, 204, json={"status": "merged"})
+    repo.call("PUT", f"{pull}/merge", 400)
+    assert ("merged_commit_id" in repo.call("GET", pull), repo.paths()) == (False, [])
+    repo.call("PATCH", pull, 204, json={"status": "open"})
+    assert repo.call("PUT", f"{pull}/merge")["reference"] == repo.head()
+
+
 def test_a_merge_that_fails_leaves_it_open(repo, pull):
     def assert_refused(status):
         before = repo.state()

@@ -20,6 +20,10 @@ def import_request(*sources: Source, **fields: object) -> dict[str, object]:
     return {"paths": sources, "commit": {"message": "Import"}} | fields
 
 
+def _is_over(status: Any) -> bool:
+    return bool(status["completed"]) or "error" in status
+
+
 class Import:
     """Starts when it is made."""
 
@@ -52,8 +56,8 @@ class Import:
 
         def newer() -> Any:
             now = self.status()
-            return now if now != status else None
+            return now if _is_over(now) or now["ingested_objects"] > status["ingested_objects"] else None
 
-        while not status["completed"] and "error" not in status:
+        while not _is_over(status):
             status = wait_for("the import to advance", newer)
         return status
