@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from harness.multipart import Upload
-from harness.rest import http
+from harness.rest import http, put
 from harness.s3 import s3_client
 from harness.wire import send_s3
 
@@ -103,12 +103,10 @@ def test_what_only_the_gateway_can_answer_is_not_redirected(lake, unchanged_repo
 
 def test_a_condition_that_holds_still_holds_after_a_redirect(lake, repo):
     """The file in the blockstore need not have the object's ETag, and a client sends its headers again."""
-    upload = Upload(lake, lake.new_repository().at("main/a"))
-    upload.complete(upload.part(1, b"content"))
-    source = {field: upload.at[field] for field in ["Bucket", "Key"]}
-    etag = lake.s3.copy_object(**repo.at("main/a"), CopySource=source)["CopyObjectResult"]["ETag"]
-    reply = send_s3(lake, "GET", f"/{repo.name}/main/a", FOLLOWS_REDIRECTS | {"if-match": etag})
-    if reply.status == 307:
-        assert http.request("GET", reply.headers["Location"], headers={"if-match": etag}).data == b"content"
-    else:
-        assert reply.body == b"content"
+    backing = repo.backing("main", "a", presign=True)
+    put(backing["presigned_url"], b"content")
+    repo.link("main", "a", backing["physical_address"], b"content", checksum="not-the-files")
+    headers = {"if-match": '"not-the-files"', "range": "bytes=1-2"}
+    reply = send_s3(lake, "GET", f"/{repo.name}/main/a", FOLLOWS_REDIRECTS | headers)
+    body = http.request("GET", reply.headers["Location"], headers=headers).data if reply.status == 307 else reply.body
+    assert body == b"on"

@@ -166,7 +166,9 @@ def test_the_checksum_of_a_multipart_object(lake, repo, algorithm, asked, kind):
     upload = Upload(lake, at, ChecksumAlgorithm=algorithm, **({"ChecksumType": asked} if asked else {}))
     of_parts = [checksum(algorithm, piece) for piece in pieces]
     parts = [upload.part(n + 1, pieces[n], **of_parts[n]) | of_parts[n] for n in range(2)]
-    assert [checksums_in(part) for part in upload.s3.list_parts(**upload.at)["Parts"]] == of_parts
+    listed = upload.s3.list_parts(**upload.at)
+    assert [checksums_in(part) for part in listed["Parts"]] == of_parts
+    assert (listed["ChecksumAlgorithm"], listed["ChecksumType"]) == (algorithm, kind)
 
     with s3_error(400, "BadDigest"):
         upload.complete(*parts, **of_object(pieces[::-1]))

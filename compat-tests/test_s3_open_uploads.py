@@ -90,3 +90,12 @@ def test_a_refused_listing(lake, repo):
     for invalid in [{"MaxUploads": -1}, {"EncodingType": "base64"}]:
         with s3_error(400, "InvalidArgument"):
             lake.s3.list_multipart_uploads(Bucket=repo.name, **invalid)
+
+
+def test_an_upload_is_found_by_either_spelling_of_its_branch(lake, repo, listing):
+    repo.branch("feature/x")
+    upload_id = Upload(lake, repo.at("feature..x/a")).at["UploadId"]
+    assert listing(Prefix="feature..x/") == [("feature..x/a", upload_id)]
+    ((key, _),) = listing()
+    lake.s3.abort_multipart_upload(**repo.at(key), UploadId=upload_id)
+    assert listing() == []
