@@ -27,11 +27,11 @@ def test_each_folder_gets_a_file_that_lists_its_objects(repo, store):
     assert repo.state() == before
 
 
-def test_a_location_limits_them_and_a_second_call_renews_them(repo, store):
+def test_a_location_chooses_whole_folders_and_a_second_call_renews_them(repo, store):
     repo.commit("main", {"t/a": b"1", "other/a": b"2"})
     repo.call("POST", "/refs/main/symlink", 201, location="t/")
     repo.commit("main", {"t/a": b"3", "t/b": b"4"})
-    location = repo.call("POST", "/refs/main/symlink", 201, location="t/")["location"]
+    location = repo.call("POST", "/refs/main/symlink", 201, location="t/a")["location"]
     assert followed(store, f"{location}/{repo.name}/main") == {"t/symlink.txt": [b"3", b"4"]}
     repo.call("POST", "/refs/absent/symlink", 404)
 
