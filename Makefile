@@ -6,6 +6,8 @@ CARGO_WITH_LINTERS := scripts/with-rust --linters cargo
 # With the tests, so that it shares their dependencies, which have more features.
 BUILD_DEBUG := $(CARGO) build --workspace --all-targets --locked
 PYTEST := scripts/with-minio scripts/with-emulators scripts/with-s3-tools scripts/with-python pytest
+# Each worker starts its own servers, and takes one test at a time. PYTEST_ARGS='-n 0' runs without workers.
+PYTEST_WORKERS := --numprocesses auto --maxprocesses 4 --maxschedchunk 1
 CHAOS := scripts/with-minio scripts/with-chaos-tools
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*)
 
@@ -29,7 +31,7 @@ test-rust: ## Run the Rust tests
 
 test-compat: ## Run real clients against the debug binary (flags: PYTEST_ARGS='-k multipart')
 	$(BUILD_DEBUG)
-	VARVE_BIN="$(TARGET_DIR)/debug/varve" $(PYTEST) $(PYTEST_ARGS)
+	VARVE_BIN="$(TARGET_DIR)/debug/varve" $(PYTEST) $(PYTEST_WORKERS) $(PYTEST_ARGS)
 
 test-chaos: ## Run every fault once, in about two minutes (needs root; flags: CHAOS_ARGS='--seed 1')
 	$(BUILD_DEBUG)
