@@ -15,6 +15,7 @@ from harness.repository import Repository
 from harness.s3 import MIN_PART_BYTES
 from harness.sandbox import Sandbox
 from harness.serve import Serve
+from harness.store import DirectoryStore, MinioStore, Store
 
 LOG_LINES_SHOWN = 40
 
@@ -115,5 +116,27 @@ def local_files(tmp_path: Path) -> dict[str, bytes]:
 @pytest.fixture
 def sandbox(tmp_path: Path) -> Iterator[Sandbox]:
     sandbox = Sandbox(tmp_path)
+    yield sandbox
+    sandbox.close()
+
+
+@pytest.fixture(scope="session")
+def store(deployment: str, shared_sandbox: Sandbox, minio: Minio) -> Store:
+    """The blockstore of `lake`."""
+    if deployment == "serve":
+        return DirectoryStore(shared_sandbox.directory / "serve-data" / "blockstore")
+    return MinioStore(minio)
+
+
+@pytest.fixture
+def folder(lake: Lake) -> str:
+    """The URL of a folder in the blockstore that nothing uses, without a slash at its end."""
+    return lake.namespace_prefix + lake.new_name()
+
+
+@pytest.fixture(scope="module")
+def module_sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox]:
+    """For servers that the tests of one file share."""
+    sandbox = Sandbox(tmp_path_factory.mktemp("module"))
     yield sandbox
     sandbox.close()

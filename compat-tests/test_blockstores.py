@@ -1,7 +1,6 @@
 """A whole server on each of the GCS and Azure emulators. The other tests run on a directory and on MinIO."""
 
 import hashlib
-import os
 import re
 
 import lakefs
@@ -33,13 +32,10 @@ class Cloud:
 @pytest.fixture(scope="module", params=EMULATORS)
 def cloud(request, tmp_path_factory):
     sandbox = Sandbox(tmp_path_factory.mktemp(request.param))
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("AZURE_", "GOOGLE_"))]:
-            patch.delenv(name)
-        try:
-            yield Cloud(sandbox, request.param)
-        finally:
-            sandbox.close()
+    try:
+        yield Cloud(sandbox, request.param)
+    finally:
+        sandbox.close()
 
 
 @pytest.fixture

@@ -6,20 +6,13 @@ import lakefs_sdk as models
 import pytest
 from lakefs_sdk.exceptions import ApiException, ForbiddenException
 
-from harness.rest import http
+from harness.rest import http, put
 from harness.s3 import MIN_PART_BYTES
 
 
 @pytest.fixture
 def sdk(lake):
     return lake.lakefs.sdk_client
-
-
-def put(url, data):
-    """Sends `data` to a presigned URL, and returns its ETag."""
-    response = http.request("PUT", url, body=data)
-    assert response.status == 200, response.data
-    return response.headers["ETag"].strip('"')
 
 
 def test_an_upload_as_form_data(sdk, repo, tmp_path):

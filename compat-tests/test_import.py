@@ -8,8 +8,6 @@ from harness.imports import Import, import_request, prefix, single
 from harness.rest import fetch, http
 from harness.s3 import s3_error
 
-pytest_plugins = ["harness.fixtures"]
-
 IMPORT = "/branches/main/import"
 
 

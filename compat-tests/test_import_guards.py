@@ -3,8 +3,6 @@
 from harness.imports import Import, prefix
 from harness.serve import ADMIN_ENV, Serve
 
-pytest_plugins = ["harness.fixtures"]
-
 
 def test_a_write_of_the_same_bytes_outlives_the_imported_file(repo, store, folder):
     store.write(f"{folder}/f", b"same")

@@ -15,8 +15,6 @@ from harness.rest import put
 from harness.serve import ADMIN, ADMIN_ENV
 from harness.store import MinioStore
 
-pytest_plugins = ["harness.fixtures"]
-
 NEAR = {f"{number}": b"%d" % number for number in range(5)}
 FAR = {"a": b"far a", "b": b"far b"}
 IMPORTED = {f"near/{name}": data for name, data in NEAR.items()} | {f"far/{name}": data for name, data in FAR.items()}

@@ -8,8 +8,6 @@ import pytest
 from harness.polling import wait_for
 from harness.repository import BINARY, Repository
 
-pytest_plugins = ["harness.fixtures"]
-
 
 @pytest.fixture
 def repo(lake, folder):

@@ -10,8 +10,6 @@ from harness.racing import at_once
 from harness.repository import description
 from harness.rest import fetch, http, put
 
-pytest_plugins = ["harness.fixtures"]
-
 
 def test_a_file_put_at_an_issued_address_is_an_object_once_linked(lake, repo, store):
     address = repo.backing("main", "dir/a b")["physical_address"]

@@ -10,8 +10,6 @@ from harness.polling import wait_for
 from harness.rest import Rest, fetch, http, put
 from harness.serve import ADMIN, ADMIN_ENV
 
-pytest_plugins = ["harness.fixtures"]
-
 PMPU = "/branches/main/staging/pmpu"
 
 

@@ -9,8 +9,6 @@ from harness.racing import at_once
 from harness.repository import BINARY
 from harness.s3 import s3_error
 
-pytest_plugins = ["harness.fixtures"]
-
 RULES = "/settings/branch_protection"
 OLD_RULES = "/branch_protection"
 

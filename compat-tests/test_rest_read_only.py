@@ -8,8 +8,6 @@ from harness.polling import wait_for
 from harness.repository import BINARY
 from harness.s3 import s3_error
 
-pytest_plugins = ["harness.fixtures"]
-
 
 def commit(repo, branch, path):
     repo.call("POST", f"/branches/{branch}/objects", 201, path=path, body=b"original", headers=BINARY, force=True)

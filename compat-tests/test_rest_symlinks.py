@@ -2,8 +2,6 @@
 
 import pytest
 
-pytest_plugins = ["harness.fixtures"]
-
 
 def followed(store, location):
     """What each symlink file leads to."""

@@ -11,8 +11,6 @@ from harness.serve import Serve
 from harness.signing import Signer
 from harness.wire import send
 
-pytest_plugins = ["harness.fixtures"]
-
 DOMAIN = "s3.varve.localhost"
 PAGE = "https://app.varve.localhost"
 PREFLIGHT = {"access-control-request-method": "PUT", "access-control-request-headers": "authorization,x-amz-date"}

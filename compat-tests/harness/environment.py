@@ -3,7 +3,18 @@
 import os
 from pathlib import Path
 
-_FOREIGN_PREFIXES = ("AWS_", "FSSPEC_", "LAKECTL_", "LAKEFS_", "MINIO_", "RCLONE_", "RUST_LOG", "VARVE_")
+_FOREIGN_PREFIXES = (
+    "AWS_",
+    "AZURE_",
+    "FSSPEC_",
+    "GOOGLE_",
+    "LAKECTL_",
+    "LAKEFS_",
+    "MINIO_",
+    "RCLONE_",
+    "RUST_LOG",
+    "VARVE_",
+)
 _OWN_PREFIXES = ("VARVE_BIN", "VARVE_TEST_")
 
 REGION = "us-east-1"
