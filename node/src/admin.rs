@@ -22,6 +22,7 @@ pub struct AdminService {
     pub context: Arc<Context>,
     pub verifier: Arc<Verifier>,
     pub backups: Arc<Backups>,
+    pub snapshotting: tokio::sync::Mutex<()>,
 }
 
 #[tonic::async_trait]
@@ -56,18 +57,23 @@ impl Admin for AdminService {
 
     async fn snapshot(&self, _: Request<pb::SnapshotRequest>) -> Reply<pb::SnapshotReply> {
         let (raft, applied) = (&self.context.raft, self.context.metrics(|metrics| metrics.last_applied));
-        let index = applied.ok_or_else(|| Status::failed_precondition("this node has applied nothing yet"))?.index;
+        applied.ok_or_else(|| Status::failed_precondition("this node has applied nothing yet"))?;
         let done = async {
-            // Raft ignores the trigger while an earlier snapshot is being taken.
+            let _alone = self.snapshotting.lock().await;
+            // Raft ignores a trigger while an earlier snapshot is being taken, and a leader puts off a purge while a
+            // member reads those entries. A new snapshot would move such a purge back, which openraft asserts against.
             while self.context.metrics(|metrics| metrics.purged < applied) {
-                raft.trigger().snapshot().await.ok()?;
                 let wait = raft.wait(Some(Duration::from_millis(500)));
-                if wait.metrics(|metrics| metrics.snapshot >= applied, "snapshot").await.is_ok() {
-                    raft.trigger().purge_log(index).await.ok()?;
-                    let _ = wait.metrics(|metrics| metrics.purged >= applied, "purge").await;
+                if self.context.metrics(|metrics| metrics.purged < metrics.snapshot) {
+                    // Raft takes this for all that the snapshot holds.
+                    raft.trigger().purge_log(u64::MAX).await.ok()?;
+                    let _ = wait.metrics(|metrics| metrics.purged >= metrics.snapshot, "purge").await;
+                } else {
+                    raft.trigger().snapshot().await.ok()?;
+                    let _ = wait.metrics(|metrics| metrics.snapshot >= applied, "snapshot").await;
                 }
             }
-            Some(Response::new(pb::SnapshotReply { index }))
+            Some(Response::new(pb::SnapshotReply { index: self.context.metrics(|metrics| metrics.purged)?.index }))
         };
         let late = || Status::unavailable("the log could not be dropped in time: a member may still be reading it");
         tokio::time::timeout(SNAPSHOT_TIMEOUT, done).await.ok().flatten().ok_or_else(late)

@@ -179,8 +179,11 @@ impl Node {
 
     fn serve(&mut self, listener: TcpListener, secret: ClusterSecret, peer: Option<PeerService>) {
         let (context, verifier, backups) = (self.context.clone(), self.verifier.clone(), self.backups.clone());
-        let services =
-            Services { metadata: self.metadata.clone(), admin: AdminService { context, verifier, backups }, peer };
+        let services = Services {
+            metadata: self.metadata.clone(),
+            admin: AdminService { context, verifier, backups, snapshotting: Default::default() },
+            peer,
+        };
         self.tasks.spawn(server::serve(services, listener, secret, self.stopping.clone()));
     }
 
