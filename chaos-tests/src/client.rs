@@ -237,7 +237,8 @@ fn interpret(call: &Call, status: u16, body: String) -> Outcome {
         (404, Call::Get { .. }) if body.contains("object not found") => Outcome::Absent,
         // S3 answers 404 when `If-Match` finds nothing.
         (404 | 412, Call::Put { condition, .. } | Call::Delete { condition, .. })
-            if *condition != Condition::Always && body.contains("precondition failed") =>
+            if *condition != Condition::Always
+                && (body.contains("precondition failed") || body.contains("<Code>PreconditionFailed</Code>")) =>
         {
             Outcome::Refused
         }
@@ -261,6 +262,7 @@ mod tests {
 
         assert_eq!(interpret(&get, 404, "object not found".into()), Outcome::Absent);
         assert_eq!(interpret(&conditional, 412, "precondition failed".into()), Outcome::Refused);
+        assert_eq!(interpret(&conditional, 412, "<Code>PreconditionFailed</Code>".into()), Outcome::Refused);
         assert!(matches!(interpret(&plain, 503, String::new()), Outcome::Unavailable(_)));
         assert!(is_unexpected(&get, 404, "ref not found"));
         assert!(is_unexpected(&get, 410, "the object's data is gone"));

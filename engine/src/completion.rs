@@ -130,5 +130,7 @@ async fn join(upload: &Upload, parts: Vec<Part>) -> Result<Entry> {
     if !upload.record.direct {
         return Ok(Entry { size: sizes.iter().sum(), parts: PartRun::of(&sizes), ..joined });
     }
-    Ok(Entry { size: namespace.size(&joined.address).await?, unseen: true, ..joined })
+    let file = namespace.describe(&joined.address).await?;
+    // A client may send the object's time to the store as a condition, so it must not be before the file's.
+    Ok(Entry { size: file.size, modified_ms: joined.modified_ms.max(file.modified_ms), unseen: true, ..joined })
 }
