@@ -99,6 +99,8 @@ def test_bad_rules_leave_the_old_ones(repo):
         repo.protect("good", bad, status=400)
         repo.call("POST", OLD_RULES, 400, json={"pattern": bad})
     repo.protect(*map(str, range(257)), status=400)
+    # Each is allowed alone, and together they would slow every write.
+    repo.protect(*(start * 40 + "{a,b}" * 6 for start in "xy"), status=400)
     for body in [b"", b"{}", b"[{}]", b'["main"]']:
         repo.call("PUT", RULES, 400, body=body)
     assert (patterns(repo), etag(repo)) == (["main"], before)
