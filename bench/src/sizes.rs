@@ -1,0 +1,52 @@
+//! How much of everything there is.
+
+use crate::lake::FILES_PER_DAY;
+
+/// The clients of every loop that measures a rate of small requests.
+pub const CLIENTS: usize = 64;
+/// A page is so much work that a few clients keep a server busy.
+pub const LIST_CLIENTS: usize = 8;
+pub const MERGE_CLIENTS: usize = 32;
+pub const SMALL_OBJECT_BYTES: usize = 4096;
+
+pub struct Sizes {
+    pub source_files: usize,
+    pub lake_objects: usize,
+    pub grown_lake_objects: usize,
+    /// In the repositories that are about their commits or branches.
+    pub small_lake_objects: usize,
+    pub scattered_changes: usize,
+    pub staged_entries: usize,
+    pub deletes: usize,
+    pub contended_merges: usize,
+    pub history_commits: usize,
+    /// Branches or commits, before and after growing.
+    pub refs: usize,
+    pub grown_refs: usize,
+    pub small_objects: usize,
+    pub large_object_mib: usize,
+    pub overload_clients: usize,
+}
+
+impl Sizes {
+    pub fn scaled(scale: f64) -> Self {
+        let scaled = |full: usize, least: usize| ((full as f64 * scale).round() as usize).max(least);
+        let source_files = scaled(2000, 3) * FILES_PER_DAY;
+        Self {
+            source_files,
+            lake_objects: 5 * source_files,
+            grown_lake_objects: 50 * source_files,
+            small_lake_objects: scaled(1000, 20),
+            scattered_changes: scaled(1000, 10),
+            staged_entries: 5 * source_files / 2,
+            deletes: 5 * source_files / 2,
+            contended_merges: scaled(200, 8),
+            history_commits: scaled(10_000, 30),
+            refs: scaled(1000, 2),
+            grown_refs: scaled(100_000, 20),
+            small_objects: scaled(1000, 20),
+            large_object_mib: scaled(1024, 3),
+            overload_clients: scaled(4000, 2 * CLIENTS),
+        }
+    }
+}
