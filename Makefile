@@ -9,11 +9,17 @@ PYTEST := scripts/with-minio scripts/with-emulators scripts/with-s3-tools script
 # Each worker starts its own servers, and takes one test at a time. PYTEST_ARGS='-n 0' runs without workers.
 PYTEST_WORKERS := --numprocesses auto --maxprocesses 4 --maxschedchunk 1
 CHAOS := scripts/with-minio scripts/with-chaos-tools
+# $(1) is the profile's folder.
+bench_run = scripts/with-minio scripts/with-etcd "$(TARGET_DIR)/$(1)/varve-bench" run --varve "$(TARGET_DIR)/$(1)/varve"
+BENCH_DIR := $(TARGET_DIR)/bench
+BENCH := $(call bench_run,release) --work-dir "$(BENCH_DIR)" --out "$(BENCH_DIR)/results.json"
+BENCH_SMOKE := $(call bench_run,debug) --scale 0.001 --duration 100ms --runs 1
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help run build test test-rust test-compat test-chaos test-spark test-memory chaos chaos-bugs chaos-failover lint fmt
+.PHONY: bench test-bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -24,7 +30,7 @@ run: build ## Build, then start a single-process server (flags: ARGS='--listen 1
 build: ## Build the release binary
 	$(CARGO) build --release --workspace --locked --bin varve
 
-test: test-rust test-compat test-chaos ## Run the Rust tests, the end-to-end tests and a short chaos run
+test: test-rust test-compat test-bench test-chaos ## Run the Rust and end-to-end tests, a tiny benchmark and a short chaos run
 
 test-rust: ## Run the Rust tests
 	scripts/with-minio scripts/with-emulators $(CARGO) test --workspace --locked
@@ -49,6 +55,21 @@ chaos-bugs: ## Check that the chaos tests catch each planted bug (needs root)
 chaos-failover: ## Measure the pauses of failover, restarts and a lost quorum (needs root)
 	$(CARGO) build --release --workspace --locked
 	$(CHAOS) "$(TARGET_DIR)/release/varve-chaos" failover --varve "$(TARGET_DIR)/release/varve" $(CHAOS_ARGS)
+
+bench: ## Measure every setup; or one, given BENCH_ARGS='--setup cluster --only link' or PEER=http://HOST:PORT
+	$(CARGO) build --release --workspace --locked
+ifeq ($(PEER)$(BENCH_ARGS),)
+	$(BENCH) --setup serve --blockstore directory --skip s3,cold
+	$(BENCH) --setup serve --blockstore minio --only s3
+	$(BENCH) --setup cluster --blockstore minio --skip growth
+else
+	$(BENCH) $(if $(PEER),--peer "$(PEER)") $(BENCH_ARGS)
+endif
+
+test-bench: ## Run every benchmark at a tiny scale against the debug binary, checking answers and not speed
+	$(BUILD_DEBUG)
+	$(BENCH_SMOKE) --setup cluster --blockstore minio
+	$(BENCH_SMOKE) --setup serve --blockstore directory --only import,large
 
 test-spark: ## Run Spark, Delta Lake, the Java SDK and MLflow against the debug binary (flags: PYTEST_ARGS='-k s3a')
 	$(BUILD_DEBUG)

@@ -39,7 +39,7 @@ use crate::results::Results;
 
 /// Measures Varve, alone or beside another server that speaks the lakeFS API and S3
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_override_self = true)]
 enum Command {
     /// Run workloads, and print their results as Markdown
     Run(Box<Options>),

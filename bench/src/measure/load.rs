@@ -85,7 +85,7 @@ pub async fn repeat<C>(
         }
         anyhow::Ok(())
     };
-    try_join_all(clients.iter_mut().map(|client| work(client))).await?;
+    try_join_all(clients.iter_mut().map(&work)).await?;
     Ok(tally.into_inner())
 }
 
@@ -103,7 +103,7 @@ pub async fn each<C, T>(
         }
         anyhow::Ok(results)
     };
-    let results = try_join_all(clients.iter_mut().map(|client| work(client))).await?;
+    let results = try_join_all(clients.iter_mut().map(&work)).await?;
     let mut results: Vec<_> = results.into_iter().flatten().collect();
     results.sort_unstable_by_key(|(number, _)| *number);
     Ok(results.into_iter().map(|(_, result)| result).collect())

@@ -5,40 +5,39 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 
 use super::load::{self, Numbers, Tally};
-use super::usage::{self, Watched};
+use super::usage::{Watched, cpu_s, machine_cpu_s, own_cpu_s};
 use crate::client::Failure;
 use crate::results::{Run, Unit};
 
 /// Of the timed part's length.
 const WARM_UP_SHARE: f64 = 0.2;
 
+#[derive(Default)]
 pub struct Meter<'a> {
     processes: &'a [Watched],
     pub tally: Tally,
     elapsed: Duration,
     timed_out: bool,
-    /// The server's, the generator's and the whole machine's.
-    cpu_s: [f64; 3],
+    server_cpu_s: f64,
+    generator_cpu_s: f64,
+    machine_cpu_s: f64,
 }
 
 impl<'a> Meter<'a> {
     pub fn new(processes: &'a [Watched]) -> Self {
-        Self { processes, tally: Tally::default(), elapsed: Duration::ZERO, timed_out: false, cpu_s: [0.0; 3] }
-    }
-
-    fn read_cpu_s(&self) -> Result<[f64; 3]> {
-        Ok([usage::cpu_s(self.processes)?, usage::own_cpu_s()?, usage::machine_cpu_s()?])
+        Self { processes, ..Self::default() }
     }
 
     /// Times any work, and counts no operation.
     pub async fn span<T>(&mut self, work: impl Future<Output = T>) -> Result<(T, Duration)> {
-        let before = self.read_cpu_s()?;
+        // Reading a database's many processes takes a while, so it goes outside the other readings.
+        let (server_s, generator_s, machine_s) = (cpu_s(self.processes)?, own_cpu_s()?, machine_cpu_s()?);
         let started = Instant::now();
         let output = work.await;
         let elapsed = started.elapsed();
-        for (index, after) in self.read_cpu_s()?.into_iter().enumerate() {
-            self.cpu_s[index] += after - before[index];
-        }
+        self.machine_cpu_s += machine_cpu_s()? - machine_s;
+        self.generator_cpu_s += own_cpu_s()? - generator_s;
+        self.server_cpu_s += cpu_s(self.processes)? - server_s;
         self.elapsed += elapsed;
         Ok((output, elapsed))
     }
@@ -112,7 +111,6 @@ impl<'a> Meter<'a> {
     }
 
     pub fn finish(mut self, value: f64, unit: Unit) -> Run {
-        let [server_s, generator_s, machine_s] = self.cpu_s;
         Run {
             value,
             unit,
@@ -123,9 +121,9 @@ impl<'a> Meter<'a> {
             first_failure: self.tally.first_failure.map(|error| format!("{error:#}")),
             p50_ms: self.tally.latencies.percentile_ms(50),
             p99_ms: self.tally.latencies.percentile_ms(99),
-            server_cpu_s: (!self.processes.is_empty()).then_some(server_s),
-            generator_cpu_s: generator_s,
-            other_cpu_s: (machine_s - server_s - generator_s).max(0.0),
+            server_cpu_s: (!self.processes.is_empty()).then_some(self.server_cpu_s),
+            generator_cpu_s: self.generator_cpu_s,
+            other_cpu_s: (self.machine_cpu_s - self.server_cpu_s - self.generator_cpu_s).max(0.0),
             ..Run::default()
         }
     }

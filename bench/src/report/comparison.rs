@@ -1,6 +1,6 @@
 //! The tables that set servers side by side.
 
-use super::figures::{ABSENT, milliseconds, number, percent, time, verdict, with_spread};
+use super::figures::{ABSENT, cores, milliseconds, number, percent, time, verdict, with_spread};
 use super::targets::{ROWS, Standing, advantage};
 use super::{Setup, table};
 use crate::results::{ETCD, MINIO, PEER, Run, Series, VARVE};
@@ -56,7 +56,8 @@ pub(super) fn baselines(setup: &Setup) -> String {
 
 pub(super) fn costs(setup: &Setup) -> String {
     let row = |title: &str, series: &Series| {
-        let seconds = |figure: Option<f64>| figure.map_or(ABSENT.into(), time);
+        // The kernel counts in hundredths of a second, so a short run may show none.
+        let seconds = |figure: Option<f64>| figure.filter(|seconds| *seconds > 0.0).map_or(ABSENT.into(), time);
         let each = |cpu_s: fn(&Run) -> Option<f64>| {
             seconds(series.median(|run| Some(cpu_s(run)? / run.operations.max(1) as f64)))
         };
@@ -70,6 +71,7 @@ pub(super) fn costs(setup: &Setup) -> String {
             seconds(series.median(|run| run.server_cpu_s)),
             each(|run| run.server_cpu_s),
             each(|run| Some(run.generator_cpu_s)),
+            cores(series, |run| run.other_cpu_s),
             peak.map_or(ABSENT.into(), |mib| number(mib.round())),
         ]
     };
@@ -84,6 +86,7 @@ pub(super) fn costs(setup: &Setup) -> String {
         "CPU in a run",
         "CPU each",
         "Generator's CPU each",
+        "Cores busy otherwise",
         "Largest process, MiB",
     ];
     table("Latency and cost", &header, sides.filter_map(|(title, series)| Some(row(title, series?))))

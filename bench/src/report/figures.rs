@@ -59,6 +59,12 @@ pub fn with_spread(series: &Series) -> String {
     format!("{text} ±{}", percent(furthest / median))
 }
 
+/// How many cores that processor time kept busy.
+pub fn cores(series: &Series, cpu_s: fn(&Run) -> f64) -> String {
+    let cores = series.median(|run| (run.elapsed_s > 0.0).then(|| cpu_s(run) / run.elapsed_s));
+    cores.map_or(ABSENT.into(), |cores| format!("{cores:.1}"))
+}
+
 /// One line of progress.
 pub fn summary(run: &Run) -> String {
     let mut parts = vec![

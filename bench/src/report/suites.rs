@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::figures::{ABSENT, milliseconds, number, percent, time, verdict, with_spread};
+use super::figures::{ABSENT, cores, milliseconds, number, percent, time, verdict, with_spread};
 use super::{Setup, table, targets};
 use crate::results::{Series, VARVE};
 
@@ -91,6 +91,7 @@ pub(super) fn overload(setup: &Setup) -> String {
             series.failures().to_string(),
             time(recovery_s),
             percent(afterwards),
+            cores(series, |run| run.generator_cpu_s),
             verdict(met),
         ])
     };
@@ -104,6 +105,7 @@ pub(super) fn overload(setup: &Setup) -> String {
         "Other failures",
         "Recovery",
         "Afterwards",
+        "Generator's cores",
         "Met",
     ];
     table("Overload", &header, rows.into_iter().filter_map(row))

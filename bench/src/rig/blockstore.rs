@@ -89,11 +89,18 @@ impl Blockstore {
     /// Removes the file at an object's physical address, if that is in the bucket or the work directory.
     pub async fn remove(&self, address: &str) -> Result<()> {
         let path = address.split_once("://").map_or(address, |(_, path)| path);
-        match (&self.minio, fs::canonicalize(path)) {
+        match (&self.minio, self.find(path)?) {
             (Some(minio), _) if address.starts_with(&self.url("")) => minio.s3().delete(path).await?,
-            (None, Ok(file)) if file.starts_with(&self.work_dir) => fs::remove_file(file)?,
+            (None, Some(file)) => fs::remove_file(file)?,
             _ => eprintln!("leaving {address} where it is"),
         }
         Ok(())
+    }
+
+    /// A relative path is in `blockstore` in some server's folder. No two have a namespace of the same name.
+    fn find(&self, path: &str) -> Result<Option<PathBuf>> {
+        let homes = fs::read_dir(&self.work_dir)?.flatten();
+        let mut files = homes.filter_map(|home| home.path().join("blockstore").join(path).canonicalize().ok());
+        Ok(files.find(|file| file.starts_with(&self.work_dir)))
     }
 }

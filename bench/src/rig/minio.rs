@@ -1,5 +1,6 @@
 //! MinIO: the blockstore of both servers, and a baseline of its own.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -13,6 +14,13 @@ use crate::results::MINIO;
 use crate::server::Server;
 
 pub const BUCKET: &str = "bench";
+
+/// Removes all under a prefix of the bucket, if this MinIO keeps its data in the work directory. Through S3 that would
+/// take minutes.
+pub fn discard(work_dir: &Path, prefix: &str) -> Result<()> {
+    let folder = work_dir.join("minio/data").join(BUCKET).join(prefix);
+    if folder.exists() { Ok(fs::remove_dir_all(folder)?) } else { Ok(()) }
+}
 
 pub struct Minio {
     pub server: Server,
@@ -34,14 +42,15 @@ impl Minio {
         };
         if let Some(address) = &options.minio {
             let processes = options.minio_pid.map(|pid| Watched { name: MINIO.into(), pid });
-            let running = options.minio_pid.and_then(|pid| process::version(format!("/proc/{pid}/exe")).ok());
+            let binary = options.minio_pid.and_then(|pid| fs::read_link(format!("/proc/{pid}/exe")).ok());
+            let running = binary.and_then(|binary| process::version(binary).ok());
             let server = server(address.clone(), running.unwrap_or("MinIO".into()), processes.into_iter().collect());
             server.s3().create_bucket(BUCKET).await.context("cannot use --minio")?;
             return Ok(Self { server, _process: None });
         }
         let binary = options.minio_binary.as_ref().context("this needs MinIO: give --minio-binary or --minio")?;
         let (address, home) = (process::free_address()?, work_dir.join("minio"));
-        std::fs::create_dir_all(home.join("data"))?;
+        fs::create_dir_all(home.join("data"))?;
         let mut command = Command::new(binary);
         command.args(["server", "--quiet", "--address", &address]).arg(home.join("data")).env("HOME", &home).envs([
             ("MINIO_ROOT_USER", keys.id.as_str()),

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Blockstore;
-use super::minio::BUCKET;
+use super::minio::{self, BUCKET};
 use super::process::{self, Process};
 use crate::client::{Keys, REGION};
 use crate::options::{Options, Setup};
@@ -68,6 +68,7 @@ impl Varve {
         let binary = options.varve.clone().context("give --varve")?;
         let home = work_dir.join(format!("varve-{}", options.setup_name().replace(' ', "-")));
         if options.fresh && home.exists() {
+            minio::discard(work_dir, &Installation::open(&home)?.prefix)?;
             fs::remove_dir_all(&home)?;
         }
         fs::create_dir_all(home.join("blockstore"))?;

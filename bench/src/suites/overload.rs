@@ -65,8 +65,9 @@ async fn overload<C>(
     let capacity = trial.server.meter().rate(&mut clients[..CLIENTS], &numbers, trial.duration, &operation).await?;
     trial.settle().await?;
 
-    let mut meter = trial.server.meter();
-    let flood = offer(clients, &numbers, FACTOR * capacity.value, trial.duration, &operation);
+    // Twice as long as other loops, so that its onset, before anything is shed, is a small part of it.
+    let (mut meter, duration) = (trial.server.meter(), 2 * trial.duration);
+    let flood = offer(clients, &numbers, FACTOR * capacity.value, duration, &operation);
     let Flood { tally, mut shed, sent, ended } = meter.span(flood).await?.0?;
     let recovered = recover(&mut clients[0], &numbers, trial.server.timeout, &operation).await?;
     let mut afterwards = trial.server.meter();
@@ -76,7 +77,7 @@ async fn overload<C>(
     let run = meter
         .per_second()?
         .with("capacity", capacity.value)
-        .with("offered", sent as f64 / trial.duration.as_secs_f64())
+        .with("offered", sent as f64 / duration.as_secs_f64())
         .with("shed_share", shed.count() as f64 / sent as f64)
         .with("recovery_s", recovered.saturating_duration_since(ended).as_secs_f64())
         .with("afterwards", afterwards.per_second()?.value);
