@@ -13,7 +13,7 @@ CHAOS := scripts/with-minio scripts/with-chaos-tools
 bench_run = scripts/with-minio scripts/with-etcd "$(TARGET_DIR)/$(1)/varve-bench" run --varve "$(TARGET_DIR)/$(1)/varve"
 BENCH_DIR := $(TARGET_DIR)/bench
 BENCH := $(call bench_run,release) --work-dir "$(BENCH_DIR)" --out "$(BENCH_DIR)/results.json"
-BENCH_SMOKE := $(call bench_run,debug) --scale 0.001 --duration 100ms --runs 1
+BENCH_SMOKE := $(call bench_run,debug) --scale 0.001 --duration 100ms --settle 0s --runs 1
 SHELL_SCRIPTS := .ci/run $(wildcard scripts/*)
 
 .DEFAULT_GOAL := help

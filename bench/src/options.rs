@@ -48,6 +48,9 @@ pub struct Options {
     /// When to give an operation up, and report that it takes longer
     #[arg(long, default_value = "180s", value_parser = duration)]
     pub timeout: Duration,
+    /// How long to wait, at most, for the servers' background work to end before each run
+    #[arg(long, default_value = "90s", value_parser = humantime::parse_duration)]
+    pub settle: Duration,
     /// Shrink every size by this factor
     #[arg(long, default_value_t = 1.0, value_parser = scale)]
     pub scale: f64,

@@ -149,6 +149,7 @@ impl<'a> Runner<'a> {
             work_dir: self.work_dir,
             bystanders: &bystanders,
             duration: self.options.duration,
+            settle_timeout: self.options.settle,
             seed: self.options.seed,
             draw,
         };

@@ -26,6 +26,7 @@ pub struct Trial<'a> {
     pub bystanders: &'a [Watched],
     /// Of a timed loop.
     pub duration: Duration,
+    pub settle_timeout: Duration,
     /// Decides the fixtures.
     pub seed: u64,
     /// Decides what this run reads and writes. Every server gets the same, and no two runs do, so that none finds its
@@ -45,6 +46,6 @@ impl Trial<'_> {
     }
 
     pub async fn settle(&self) -> Result<()> {
-        usage::settle(&[&self.server.processes, self.bystanders].concat(), self.work_dir).await
+        usage::settle(&[&self.server.processes, self.bystanders].concat(), self.work_dir, self.settle_timeout).await
     }
 }

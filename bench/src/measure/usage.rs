@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 const SETTLE_WINDOW: Duration = Duration::from_millis(200);
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(90);
-/// Of one core. An idle cluster's heartbeats stay below it.
+/// Of one core. An idle cluster's heartbeats stay below it, in a release build.
 const QUIET_SHARE: f64 = 0.12;
 
 /// A process of a server. Its descendants count as part of it.
@@ -88,7 +87,10 @@ pub fn take_peaks_mib(processes: &[Watched]) -> Result<BTreeMap<String, f64>> {
 
 /// Waits until the processes have finished their background work and what they wrote is on the disk, so that the
 /// next run does not pay for either.
-pub async fn settle(processes: &[Watched], directory: &Path) -> Result<()> {
+pub async fn settle(processes: &[Watched], directory: &Path, timeout: Duration) -> Result<()> {
+    if timeout.is_zero() {
+        return Ok(());
+    }
     let started = Instant::now();
     loop {
         rustix::fs::syncfs(fs::File::open(directory)?)?;
@@ -97,8 +99,8 @@ pub async fn settle(processes: &[Watched], directory: &Path) -> Result<()> {
         if cpu_s(processes)? - before <= QUIET_SHARE * SETTLE_WINDOW.as_secs_f64() {
             return Ok(());
         }
-        if started.elapsed() > SETTLE_TIMEOUT {
-            eprintln!("the servers are still busy after {SETTLE_TIMEOUT:?}; going on");
+        if started.elapsed() > timeout {
+            eprintln!("the servers are still busy after {timeout:?}; going on");
             return Ok(());
         }
     }
