@@ -40,8 +40,8 @@ pub async fn writes(trial: &Trial<'_>) -> Result<Rows> {
     let lake = fixtures::lake(trial).await?;
     let stem = unique("overload");
     let branches: Vec<_> = (0..trial.sizes.overload_clients).map(|number| format!("{stem}-{number}")).collect();
-    let mut helpers = trial.server.apis(&lake.name, CLIENTS);
-    load::each(&mut helpers, branches.len(), async |api: &mut Api, n| api.create_branch(&branches[n], MAIN).await)
+    let mut workers = trial.server.apis(&lake.name, CLIENTS);
+    load::each(&mut workers, branches.len(), async |api: &mut Api, n| api.create_branch(&branches[n], MAIN).await)
         .await?;
     let outside = trial.blockstore.source_url();
     let commit = async |(api, branch): &mut (Api, String), number| {
@@ -51,7 +51,7 @@ pub async fn writes(trial: &Trial<'_>) -> Result<Rows> {
     };
     let mut clients: Vec<_> = branches.iter().map(|branch| (trial.server.api(&lake.name), branch.clone())).collect();
     let run = overload(trial, &mut clients, commit).await?;
-    load::each(&mut helpers, branches.len(), async |api: &mut Api, n| api.delete_branch(&branches[n]).await).await?;
+    load::each(&mut workers, branches.len(), async |api: &mut Api, n| api.delete_branch(&branches[n]).await).await?;
     Ok(vec![("overload-writes".into(), run)])
 }
 
