@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -33,6 +34,11 @@ pub trait Backend: Send + Sync {
     /// How much of a stream is written at a time: a whole number of MiB.
     fn chunk_bytes(&self) -> usize {
         CLOUD_CHUNK_BYTES
+    }
+
+    /// Reads a small file whole.
+    async fn read(&self, path: &Path) -> Result<Bytes> {
+        Ok(self.objects().get(path).await?.bytes().await?)
     }
 
     /// Returns false if the file had to be new, and is not.

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use varve_model::{Entry, Invalid, now_ms, random_name};
 
@@ -103,7 +102,7 @@ impl Namespace {
     /// Reads a small file whole.
     pub async fn read(&self, address: &str) -> Result<Bytes> {
         self.calls.reads.fetch_add(1, Ordering::Relaxed);
-        Ok(self.backend.objects().get(&self.path(address)?).await?.bytes().await?)
+        self.backend.read(&self.path(address)?).await
     }
 
     /// The names and sizes of the files in a folder that holds few.

@@ -40,8 +40,15 @@ impl fmt::Debug for Options {
 
 pub struct Blockstore {
     places: Arc<Places>,
+    /// What the shown URL of every file inside it starts with.
+    shown_root: String,
     buffers: Buffers,
     calls: Arc<Calls>,
+}
+
+/// A URL as lakeFS's clients know it.
+fn shown(url: &str) -> String {
+    url.strip_prefix("file://").map_or_else(|| url.to_owned(), |path| ["local://", path].concat())
 }
 
 impl Blockstore {
@@ -69,8 +76,9 @@ impl Blockstore {
             let cause = "encryption is a setting for S3, and neither the blockstore nor an allowed location is there";
             return Err(Invalid(cause.into()).into());
         }
+        let shown_root = shown(&root.store.url(&root.folder()));
         let places = Places { root, allowed, backends, azure_account: account.map(str::to_owned) };
-        Ok(Self { places: Arc::new(places), buffers: Buffers::new(), calls: Arc::default() })
+        Ok(Self { places: Arc::new(places), shown_root, buffers: Buffers::new(), calls: Arc::default() })
     }
 
     /// lakeFS's name for this kind of store.
@@ -172,11 +180,10 @@ impl Blockstore {
 
     /// The URL to show for an address, if it is foreign.
     pub fn foreign_url(&self, address: &str) -> Option<String> {
-        let url = match address.strip_prefix('/') {
-            Some(inside) => self.places.root.store.url(&(self.places.root.folder() + inside)),
-            None => varve_model::Entry::is_foreign(address).then(|| address.to_owned())?,
-        };
-        Some(url.strip_prefix("file://").map(|path| format!("local://{path}")).unwrap_or(url))
+        match address.strip_prefix('/') {
+            Some(inside) => Some([&self.shown_root, inside].concat()),
+            None => varve_model::Entry::is_foreign(address).then(|| shown(address)),
+        }
     }
 
     fn at(&self, location: Location) -> Namespace {

@@ -3,11 +3,12 @@
 mod open;
 mod walk;
 
-use std::io::{self, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
@@ -42,6 +43,12 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + '
     tokio::task::spawn_blocking(work).await.map_err(|error| Error::unavailable(&error))?
 }
 
+fn read_all(file: std::fs::File, length: u64) -> Result<Bytes> {
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.take(length).read_to_end(&mut bytes).map_err(|error| Error::unavailable(&error))?;
+    Ok(bytes.into())
+}
+
 #[async_trait]
 impl Backend for Directory {
     fn objects(&self) -> &dyn ObjectStore {
@@ -54,6 +61,11 @@ impl Backend for Directory {
 
     fn chunk_bytes(&self) -> usize {
         CHUNK_BYTES
+    }
+
+    async fn read(&self, path: &Path) -> Result<Bytes> {
+        let file = File { path: path.clone(), fence: None };
+        blocking(move || open::file(&file).and_then(|(opened, stat)| read_all(opened, stat.size))).await
     }
 
     async fn begin(&self, path: &Path, writing: &Writing) -> Result<Box<dyn ChunkedFile>> {
@@ -71,11 +83,18 @@ impl Backend for Directory {
                 return Err(too_short(&file.path, &range));
             }
             opened.seek(SeekFrom::Start(range.start)).map_err(|error| Error::unavailable(&error))?;
-            Ok((stat.size, opened))
+            let body = match length {
+                // This spares a small read its second trip to another thread.
+                ..=READ_CHUNK_BYTES => stream::iter([Ok(read_all(opened, length)?)]).boxed(),
+                _ => ReaderStream::with_capacity(
+                    tokio::fs::File::from_std(opened).take(length),
+                    READ_CHUNK_BYTES as usize,
+                )
+                .boxed(),
+            };
+            Ok((stat.size, body))
         });
-        let (size, opened) = opened.await?;
-        let opened = tokio::fs::File::from_std(opened).take(length);
-        Ok((size, ReaderStream::with_capacity(opened, length.min(READ_CHUNK_BYTES) as usize).boxed()))
+        opened.await
     }
 
     async fn stat(&self, file: &File) -> Result<Stat> {

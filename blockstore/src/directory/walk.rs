@@ -4,44 +4,87 @@
 
 use std::collections::BinaryHeap;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use rustix::fs::{AtFlags, Dir, FileType};
 use rustix::io::Errno;
-use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
-use super::open;
+use super::{blocking, open};
 use crate::backend::{Listing, Stat};
 use crate::location::Store;
 use crate::source::{unusable, utf8_key};
 use crate::{Error, Result};
 
 const BATCH_NAMES: usize = 100_000;
-const READ_AHEAD_FILES: usize = 256;
+/// Each file is read for its ETag, which mostly means waiting for a disk. So several runs of files are read at once.
+const RUN_FILES: usize = 64;
+const RUNS_AT_ONCE: usize = 8;
+/// Large files are given one by one, so that an import shows its progress and keeps it.
+const RUN_BYTES: u64 = 16 << 20;
 
 pub fn files(listing: Listing) -> BoxStream<'static, Result<(String, Stat)>> {
-    Box::pin(async_stream::try_stream! {
-        let (sender, mut receiver) = mpsc::channel(READ_AHEAD_FILES);
-        let walker = tokio::spawn(super::blocking(move || {
-            let mut walk = Walk::new(listing, BATCH_NAMES)?;
-            while let Some((key, file)) = walk.next()? {
-                if sender.blocking_send((key, open::with_md5(file, || sender.is_closed())?)).is_err() {
-                    break;
-                }
-            }
-            Ok(())
-        }));
-        while let Some(file) = receiver.recv().await {
-            yield file;
+    let runs = async_stream::try_stream! {
+        let mut walk = blocking(|| Walk::new(listing, BATCH_NAMES)).await?;
+        while let (Some(run), rest) = blocking(move || Ok((walk.next()?, walk))).await? {
+            walk = rest;
+            yield run;
         }
-        walker.await.map_err(|error| Error::unavailable(&error))??;
-    })
+    };
+    // Unlike `try_buffered`, this gives an error of the walk's only after the files that come before it.
+    let described = runs.map(|run: Result<Run>| async { describe(run?).await }).buffered(RUNS_AT_ONCE);
+    let with_rest = |(files, rest): (Files, Vec<Run>)| {
+        let rest = stream::iter(rest).map(describe).buffered(RUNS_AT_ONCE).map_ok(|(files, _)| files);
+        stream::iter([Ok(files)]).chain(rest)
+    };
+    described.map_ok(with_rest).try_flatten().map_ok(|files| stream::iter(files).map(Ok)).try_flatten().boxed()
+}
+
+async fn describe(run: Run) -> Result<(Files, Vec<Run>)> {
+    let abandoned = CancellationToken::new();
+    let _on_drop = abandoned.clone().drop_guard();
+    blocking(move || run.describe(&abandoned)).await
+}
+
+type Files = Vec<(String, Stat)>;
+
+/// Files that follow each other in one directory.
+struct Run {
+    directory: Arc<OwnedFd>,
+    /// Where each one's name starts in its key.
+    name_start: usize,
+    keys: Vec<String>,
+}
+
+impl Run {
+    /// Stops once it has read [`RUN_BYTES`], and gives each file that is left as a run of its own.
+    fn describe(self, abandoned: &CancellationToken) -> Result<(Files, Vec<Self>)> {
+        let Self { directory, name_start, keys } = self;
+        let (mut files, mut keys, mut bytes) = (Vec::with_capacity(keys.len()), keys.into_iter(), 0);
+        while bytes < RUN_BYTES
+            && let Some(key) = keys.next()
+        {
+            match open::child(&directory, &key[name_start..], &key).and_then(|file| open::regular(file, &key)) {
+                Ok(file) => {
+                    let stat = open::with_md5(file, || abandoned.is_cancelled())?;
+                    bytes += stat.size;
+                    files.push((key, stat));
+                }
+                // It was removed after its name was read.
+                Err(Error::NotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((files, keys.map(|key| Self { directory: directory.clone(), name_start, keys: vec![key] }).collect()))
+    }
 }
 
 /// One directory on the way down. A directory's name ends with `/` here, which sorts it as its keys sort.
 struct Level {
-    directory: OwnedFd,
+    directory: Arc<OwnedFd>,
     prefix: String,
     /// What is left comes after this, which is relative to `prefix`.
     after: Vec<u8>,
@@ -52,7 +95,7 @@ struct Level {
 
 impl Level {
     fn new(directory: OwnedFd, prefix: String, after: &[u8]) -> Self {
-        Self { directory, prefix, after: after.to_vec(), batch: Vec::new(), is_last_batch: false }
+        Self { directory: directory.into(), prefix, after: after.to_vec(), batch: Vec::new(), is_last_batch: false }
     }
 
     fn read_batch(&mut self, names: usize) -> rustix::io::Result<()> {
@@ -110,27 +153,30 @@ impl Walk {
         Ok(Self { levels: vec![Level::new(directory, prefix.clone(), after.as_bytes())], batch_names })
     }
 
-    fn next(&mut self) -> Result<Option<(String, (std::fs::File, Stat))>> {
+    fn next(&mut self) -> Result<Option<Run>> {
         while let Some(level) = self.levels.last_mut() {
             if level.batch.is_empty() && !level.is_last_batch {
                 level.read_batch(self.batch_names).map_err(|errno| open::failure(errno, &level.prefix))?;
+            }
+            let key_of = |name: &[u8]| utf8_key([level.prefix.as_bytes(), name].concat());
+            let mut keys = Vec::new();
+            while let Some(name) = level.batch.pop_if(|name| keys.len() < RUN_FILES && !name.ends_with(b"/")) {
+                keys.push(key_of(&name)?);
+                level.after = name;
+            }
+            if !keys.is_empty() {
+                return Ok(Some(Run { directory: level.directory.clone(), name_start: level.prefix.len(), keys }));
             }
             let Some(name) = level.batch.pop() else {
                 self.levels.pop();
                 continue;
             };
-            let key = utf8_key([level.prefix.as_bytes(), &name].concat())?;
-            let after = std::mem::replace(&mut level.after, name);
-            let opened = open::child(&level.directory, key[level.prefix.len()..].trim_end_matches('/'), &key);
+            let (key, after) = (key_of(&name)?, std::mem::replace(&mut level.after, name));
             let after = after.strip_prefix(level.after.as_slice()).unwrap_or_default();
-            let found = opened.and_then(|opened| match key.ends_with('/') {
-                true => self.descend(Level::new(opened, key.clone(), after)).map(|()| None),
-                false => open::regular(opened, &key).map(Some),
-            });
-            match found {
-                Ok(Some(file)) => return Ok(Some((key, file))),
+            match open::child(&level.directory, key[level.prefix.len()..].trim_end_matches('/'), &key) {
+                Ok(opened) => self.descend(Level::new(opened, key, after))?,
                 // It was removed after its name was read.
-                Ok(None) | Err(Error::NotFound(_)) => {}
+                Err(Error::NotFound(_)) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -154,6 +200,20 @@ impl Walk {
 mod tests {
     use super::*;
 
+    #[tokio::test]
+    async fn a_run_ends_early_at_a_large_file_and_no_file_is_lost() {
+        let top = tempfile::tempdir().unwrap();
+        let prefix = format!("{}/", &top.path().to_str().unwrap()[1..]);
+        let sizes = [("a", 1), ("b", RUN_BYTES), ("c", RUN_BYTES), ("d", 0)];
+        let sizes = sizes.map(|(name, size)| (format!("{prefix}{name}"), size));
+        sizes.iter().for_each(|(key, size)| std::fs::File::create(format!("/{key}")).unwrap().set_len(*size).unwrap());
+        let listing = || Listing { prefix: prefix.clone(), after: None, fence: Path::parse(&prefix).unwrap() };
+        let (first, rest) = describe(Walk::new(listing(), 9).unwrap().next().unwrap().unwrap()).await.unwrap();
+        assert_eq!((first.len(), rest.len()), (2, 2));
+        let found: Vec<_> = files(listing()).map_ok(|(key, stat)| (key, stat.size)).try_collect().await.unwrap();
+        assert_eq!(found, sizes);
+    }
+
     #[test]
     fn any_batch_size_gives_every_key_in_order_from_any_start() {
         let top = tempfile::tempdir().unwrap();
@@ -171,9 +231,9 @@ mod tests {
                 let after = start.checked_sub(1).map(|at| keys[at].clone());
                 let listing = Listing { prefix: prefix.clone(), after, fence: Path::parse(&prefix).unwrap() };
                 let (mut walk, mut found) = (Walk::new(listing, batch_names).unwrap(), Vec::new());
-                while let Some((key, _)) = walk.next().unwrap() {
+                while let Some(run) = walk.next().unwrap() {
                     assert!(walk.levels.iter().map(|level| level.batch.len()).sum::<usize>() <= 3 * batch_names);
-                    found.push(key);
+                    found.extend(run.keys);
                 }
                 assert_eq!(found, keys[start..], "in batches of {batch_names}");
             }
