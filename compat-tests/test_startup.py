@@ -103,7 +103,14 @@ def test_a_location_from_which_the_data_directory_could_be_imported(sandbox, fla
 
 @pytest.mark.parametrize(
     ("flag", "value"),
-    [("--presign", "on"), ("--presign-lifetime", "8d"), ("--public-url", "no-scheme"), ("--reflog-retention", "soon")],
+    [
+        ("--presign", "on"),
+        ("--presign-lifetime", "8d"),
+        ("--public-url", "no-scheme"),
+        ("--reflog-retention", "soon"),
+        ("--max-requests", "0"),
+        ("--tree-cache-disk-mib", "1"),
+    ],
 )
 def test_a_bad_value_is_named(sandbox, flag, value):
     result = sandbox.run_varve(serve_arguments("data", flag, value), ADMIN_ENV)

@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use varve_auth::{Auth, KeyPair};
 use varve_blockstore::{Blockstore, Encryption};
-use varve_engine::{BackupSchedule, Engine, Nodes, Presigning, patiently};
+use varve_engine::{BackupSchedule, DiskCache, Engine, Nodes, Presigning, patiently};
 use varve_gateway::{Gateway, Settings};
 
 use crate::args::{self, ApiSettings};
@@ -23,7 +23,7 @@ pub async fn run(args: args::Gateway) -> anyhow::Result<()> {
     let secret = args.api.encryption_secret.as_ref().context(missing)?;
     let (admin, stop) = (configured_admin(&args.api)?, process::stop_on_signal()?);
     let blockstore = args.api.open_blockstore(&args.blockstore)?;
-    let api = Api::new(nodes, blockstore, &secret.0, &args.api);
+    let api = Api::new(nodes, blockstore, disk_cache(&args.api)?, &secret.0, &args.api);
     let listener = process::listen(&args.listen).await?;
     let address = listener.local_addr()?;
     let on_ready = |has_admin: bool, _| {
@@ -46,6 +46,12 @@ pub fn configured_admin(settings: &ApiSettings) -> anyhow::Result<Option<KeyPair
     }
 }
 
+pub fn disk_cache(settings: &ApiSettings) -> anyhow::Result<Option<DiskCache>> {
+    let Some(directory) = &settings.tree_cache_dir else { return Ok(None) };
+    let opened = DiskCache::open(directory, settings.tree_cache_disk_mib << 20);
+    opened.map(Some).with_context(|| format!("cannot use {directory:?} as --tree-cache-dir"))
+}
+
 pub struct Api {
     engine: Arc<Engine>,
     auth: Arc<Auth>,
@@ -54,10 +60,17 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(nodes: Nodes, blockstore: Blockstore, encryption_secret: &str, settings: &ApiSettings) -> Self {
+    pub fn new(
+        nodes: Nodes,
+        blockstore: Blockstore,
+        disk_cache: Option<DiskCache>,
+        encryption_secret: &str,
+        settings: &ApiSettings,
+    ) -> Self {
         let options = varve_engine::Options {
             request_timeout: settings.request_timeout,
             tree_cache_bytes: settings.tree_cache_mib << 20,
+            disk_cache,
             backups: settings
                 .backup_interval
                 .0
@@ -71,6 +84,7 @@ impl Api {
         let http = Settings {
             s3_domains: settings.s3_domains.clone(),
             cors_origins: settings.cors_origins.clone(),
+            max_requests: settings.max_requests.map(Into::into),
             public_url: settings.public_url.clone(),
             encryption: settings.encryption.s3_encryption.as_ref().map(|encryption| match encryption {
                 Encryption::S3 => "AES256",

@@ -15,6 +15,10 @@ use std::process::ExitCode;
 
 use crate::args::Command;
 
+/// Much of a request's work is small allocations, which are often freed by another thread. RocksDB uses it too.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 fn main() -> ExitCode {
     let run = |args: args::Varve| {
         let is_server = matches!(args.command, Command::Serve(_) | Command::Node(_) | Command::Gateway(_));

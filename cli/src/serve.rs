@@ -33,12 +33,14 @@ pub async fn run(args: args::Serve) -> anyhow::Result<()> {
     blockstore::refuse_around(&blockstore, data.path())?;
     let secret =
         args.api.encryption_secret.as_ref().map_or_else(|| stored_secret(&data), |secret| Ok(secret.0.clone()))?;
+    // It may be inside the data directory, which must be empty when it is first opened.
+    let disk_cache = gateway::disk_cache(&args.api)?;
 
     let mut node = Node::start_alone(data, args.node.options()).await?;
     if let Some((secret, listener)) = operators {
         node.listen_for_operators(listener, secret);
     }
-    let api = Api::new(Nodes::InProcess(node.metadata()), blockstore, &secret, &args.api);
+    let api = Api::new(Nodes::InProcess(node.metadata()), blockstore, disk_cache, &secret, &args.api);
     let (address, admin) = (listener.local_addr()?, configured.clone().unwrap_or_else(KeyPair::generate));
     let on_ready =
         |_, created: bool| output::print(&banner(address, Some(&admin).filter(|_| created && configured.is_none())));

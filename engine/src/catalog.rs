@@ -8,11 +8,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use tokio::time::Instant;
+use varve_model::RepositoryName;
 use varve_proto::query::Kind as Query;
 use varve_proto::{Credential, FoundCredential};
 
 use crate::repository::Repository;
-use crate::{Engine, Result};
+use crate::{Engine, Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
@@ -74,6 +75,19 @@ impl Engine {
             self.catalog.credentials.insert(access_key_id.to_owned(), (version, found.clone()))
         };
         Ok(found.credential.map(Arc::new).inspect(remember))
+    }
+
+    /// Tries a change in the cached repository, which saves the lookup that would come before it. The state machine
+    /// checks all that the lookup would have, even that this is still the repository of that name.
+    ///
+    /// `None` if nothing has changed, for whatever cause. The caller then takes the long way, which names that cause.
+    pub(crate) async fn without_lookup<T, F: Future<Output = Result<T>>>(
+        &self,
+        repository: &RepositoryName,
+        change: impl FnOnce(Repository) -> F,
+    ) -> Option<Result<T>> {
+        Some(change(self.catalog.repository(repository.as_str())?).await)
+            .filter(|done| done.as_ref().err().is_none_or(Error::outcome_is_unknown))
     }
 
     pub(crate) async fn confirm_catalog(&self) -> Result<()> {

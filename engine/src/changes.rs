@@ -6,16 +6,17 @@
 
 use std::collections::VecDeque;
 
-use futures::{Stream, TryStreamExt, stream};
+use futures::future::maybe_done;
+use futures::{FutureExt, Stream};
 use varve_model::{BranchName, Entry, KeyRange, TreeId};
 use varve_proto as pb;
 use varve_proto::query::Kind as Query;
-use varve_ranges::{Change, Diff, Difference};
+use varve_ranges::{Change, Diff, Difference, Finder, Intent};
 
 use crate::paging::RECORDS_AT_A_TIME;
 use crate::repository::Repository;
 use crate::resolve::{Branch, Pointed, Staged};
-use crate::{Engine, Error, Result};
+use crate::{Engine, Result};
 
 /// What to compare with.
 #[derive(Clone, Copy)]
@@ -38,11 +39,13 @@ pub(crate) struct Changes<'a> {
     source: Source,
     range: KeyRange,
     window: Window,
+    intent: Option<Intent>,
 }
 
 struct Window {
-    left: TreeId,
-    /// From `left` to the branch's base, as far as the staged changes are known.
+    /// In the tree to compare with.
+    left: Finder,
+    /// From that tree to the branch's base, as far as the staged changes are known.
     diff: Diff,
     peeked: Option<Difference>,
     staged: VecDeque<pb::Change>,
@@ -60,8 +63,18 @@ impl Window {
         let left = if let Since::Tree(tree) = since { tree } else { head };
         let known = KeyRange { start: range.start.clone(), end: staged.resume.as_ref().unwrap_or(&range.end).clone() };
         let diff = repository.trees.diff(left, base, known).await?;
-        Ok(Self { left, diff, peeked: None, staged: staged.changes.into(), resume: staged.resume })
+        Ok(Self {
+            left: repository.trees.finder(left),
+            diff,
+            peeked: None,
+            staged: staged.changes.into(),
+            resume: staged.resume,
+        })
     }
+}
+
+fn first_from<'a>(changes: &'a VecDeque<pb::Change>, key: &[u8]) -> Option<&'a [u8]> {
+    changes.get(changes.partition_point(|change| change.path.as_bytes() < key)).map(|change| change.path.as_bytes())
 }
 
 impl<'a> Changes<'a> {
@@ -78,7 +91,7 @@ impl<'a> Changes<'a> {
             Pointed::Branch(branch, staged) => ([branch.head_tree, branch.base], staged, Source::Live(branch.name)),
         };
         let window = Window::open(&repository, since, trees, &range, staged).await?;
-        Ok(Self { engine, repository, since, source, range, window })
+        Ok(Self { engine, repository, since, source, range, window, intent: None })
     }
 
     /// What is uncommitted in a branch's base and sealed generations.
@@ -93,6 +106,7 @@ impl<'a> Changes<'a> {
             source: Source::Sealed(branch.clone()),
             range,
             window,
+            intent: None,
         })
     }
 
@@ -106,7 +120,7 @@ impl<'a> Changes<'a> {
             if let Some(pb::Change { path, entry }) = staged.pop_front_if(comes_first) {
                 let left = match peeked.take_if(|below| below.path == path) {
                     Some(below) => below.left,
-                    None => self.repository.trees.get(*left, &path).await?,
+                    None => left.get(&path, |key| first_from(staged, key)).await?,
                 };
                 let right = entry.map(Entry::from);
                 if !Entry::same(left.as_ref(), right.as_ref()) {
@@ -121,6 +135,18 @@ impl<'a> Changes<'a> {
                 return Ok(None);
             }
         }
+    }
+
+    /// See [`Diff::take_additions`].
+    pub fn take_additions(&mut self, take: impl FnMut(String, Entry) -> bool) -> Result<()> {
+        let Window { diff, peeked: None, staged, .. } = &mut self.window else { return Ok(()) };
+        Ok(diff
+            .take_additions(staged.front().map_or(self.range.end.as_slice(), |change| change.path.as_bytes()), take)?)
+    }
+
+    pub fn intend(&mut self, intent: Intent) {
+        self.window.diff.intend(intent.clone());
+        self.intent = Some(intent);
     }
 
     pub fn seek(&mut self, key: &[u8]) {
@@ -142,12 +168,13 @@ impl<'a> Changes<'a> {
         };
         self.window =
             Window::open(repository, self.since, [branch.head_tree, branch.base], &self.range, staged).await?;
+        self.intent.iter().for_each(|intent| self.window.diff.intend(intent.clone()));
         Ok(())
     }
 }
 
 impl Engine {
-    /// Fails with [`Error::Stale`] if anything has landed on the branch since it was read.
+    /// Fails with [`crate::Error::Stale`] if anything has landed on the branch since it was read.
     async fn read_sealed(&self, repository: &Repository, branch: &Branch, range: &KeyRange) -> Result<pb::Staged> {
         let Some(through) = branch.sealed else { return Ok(pb::Staged::default()) };
         let query = pb::ReadSealed {
@@ -167,16 +194,23 @@ impl Engine {
     }
 
     fn sealed_changes(&self, repository: &Repository, branch: &Branch) -> impl Stream<Item = Result<Change>> + Send {
-        let pages = stream::try_unfold(Some(KeyRange::all()), move |range| async move {
-            let Some(range) = range else { return Ok::<_, Error>(None) };
-            let page = self.read_sealed(repository, branch, &range).await?;
-            let changes: Vec<_> = page
-                .changes
-                .into_iter()
-                .map(|change| Ok(Change { path: change.path, entry: change.entry.map(Entry::from) }))
-                .collect();
-            Ok(Some((stream::iter(changes), page.resume.map(|start| KeyRange { start, end: range.end }))))
-        });
-        pages.try_flatten()
+        let read = move |start| {
+            let range = KeyRange { start, ..KeyRange::all() };
+            let mut reading = Box::pin(maybe_done(async move { self.read_sealed(repository, branch, &range).await }));
+            // This sends the query, so the nodes read the next page while this one goes into the tree.
+            reading.as_mut().now_or_never();
+            reading
+        };
+        async_stream::try_stream! {
+            let mut next = Some(read(Vec::new()));
+            while let Some(mut reading) = next {
+                reading.as_mut().await;
+                let page = reading.as_mut().take_output().expect("it is done")?;
+                next = page.resume.map(read);
+                for change in page.changes {
+                    yield Change { path: change.path, entry: change.entry.map(Entry::from) };
+                }
+            }
+        }
     }
 }

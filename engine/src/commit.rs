@@ -41,7 +41,7 @@ impl Operation for Committing {
     const NAME: &str = "commit";
 
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
-        let Context { engine, repository, branch } = context;
+        let Context { engine, repository, branch, .. } = context;
         let base = engine.fold_sealed(repository, branch).await?;
         let tree = repository.trees.graft(branch.head_tree, base, &self.paths).await?;
         if !self.allow_empty && repository.trees.same(branch.head_tree, tree, KeyRange::all()).await? {

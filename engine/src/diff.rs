@@ -1,7 +1,8 @@
 use varve_model::{BranchName, Modifier, RefExpr, RepositoryName};
-use varve_ranges::{Comparison, ThreeWay};
+use varve_ranges::{Comparison, Intent, ThreeWay};
 
 use crate::changes::{Changes, Since};
+use crate::commits::Ancestors;
 use crate::paging::{Listed, Page, PageQuery, Walk};
 use crate::resolve::{Pointed, Staged};
 use crate::{Engine, Error, Result};
@@ -24,6 +25,10 @@ impl Walk for Changes<'_> {
     fn seek(&mut self, key: &[u8]) {
         Changes::seek(self, key);
     }
+
+    fn intend(&mut self, intent: Intent) {
+        Changes::intend(self, intent);
+    }
 }
 
 impl Walk for ThreeWay {
@@ -36,6 +41,10 @@ impl Walk for ThreeWay {
     fn seek(&mut self, key: &[u8]) {
         ThreeWay::seek(self, key);
     }
+
+    fn intend(&mut self, intent: Intent) {
+        ThreeWay::intend(self, intent);
+    }
 }
 
 impl Engine {
@@ -47,9 +56,8 @@ impl Engine {
     ) -> Result<Page<Listed<Comparison>>> {
         let staged = Staged::Range(query.range(), query.records_to_fetch());
         let (repository, branch, staged) = self.resolve_branch(repository, branch, staged).await?;
-        query
-            .read(Changes::open(self, repository, Since::Head, Pointed::Branch(branch, staged), query.range()).await?)
-            .await
+        let changes = Changes::open(self, repository, Since::Head, Pointed::Branch(branch, staged), query.range());
+        self.read_page(query, changes.await?).await
     }
 
     pub async fn diff(
@@ -63,9 +71,11 @@ impl Engine {
         let (repository, left) = self.resolve_commit(repository, left).await?;
         if kind == DiffKind::ThreeDot {
             let right = self.commit_in(&repository, right).await?;
-            let base = self.common_ancestor(&repository, &left, &right).await?;
+            let base = Ancestors::new(self, &repository).common(&left, &right).await?;
             let [base, source, destination] = [base, right, left].map(|commit| commit.content.tree);
-            return query.read(repository.trees.three_way(base, source, destination, query.range()).await?).await;
+            return self
+                .read_page(query, repository.trees.three_way(base, source, destination, query.range()).await?)
+                .await;
         }
         let right = if *right.modifier() == Modifier::Staged {
             let found = self
@@ -75,6 +85,10 @@ impl Engine {
         } else {
             Pointed::Commit(self.commit_in(&repository, right).await?)
         };
-        query.read(Changes::open(self, repository, Since::Tree(left.content.tree), right, query.range()).await?).await
+        self.read_page(
+            query,
+            Changes::open(self, repository, Since::Tree(left.content.tree), right, query.range()).await?,
+        )
+        .await
     }
 }

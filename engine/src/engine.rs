@@ -5,13 +5,15 @@ use tokio::sync::{Notify, Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use varve_blockstore::Blockstore;
-use varve_ranges::Shape;
+use varve_ranges::{DiskCache, Shape};
 
 use crate::backups::BackupSchedule;
 use crate::catalog::Catalog;
+use crate::chain::Chains;
 use crate::client::{Client, Nodes};
-use crate::history::CommitCache;
+use crate::commits::CommitCache;
 use crate::installation::{Ownership, patiently};
+use crate::paging::Streaks;
 use crate::signing::Signer;
 use crate::{Error, Presigning, Result};
 
@@ -23,6 +25,7 @@ pub struct Options {
     /// How long one call to the nodes may take, elections included.
     pub request_timeout: Duration,
     pub tree_cache_bytes: u64,
+    pub disk_cache: Option<DiskCache>,
     /// For new repositories.
     pub shape: Shape,
     /// The gateway that started last decides the interval for all.
@@ -39,6 +42,7 @@ impl Default for Options {
         Self {
             request_timeout: Duration::from_secs(15),
             tree_cache_bytes: 128 << 20,
+            disk_cache: None,
             shape: Shape::default(),
             backups: None,
             reflog_retention: Duration::from_secs(90 * 24 * 60 * 60),
@@ -54,6 +58,8 @@ pub struct Engine {
     pub(crate) tree_cache: varve_ranges::Cache,
     pub(crate) commits: CommitCache,
     pub(crate) catalog: Catalog,
+    pub(crate) chains: Chains,
+    pub(crate) streaks: Streaks,
     pub(crate) shape: Shape,
     /// Set once the blockstore is known to be this cluster's.
     pub(crate) ownership: OnceLock<Ownership>,
@@ -65,6 +71,8 @@ pub struct Engine {
     pub(crate) signer: Signer,
     /// Spares a new activity the wait for the next poll.
     pub(crate) activity_begun: Notify,
+    /// The same for a branch that has been seen to need compaction.
+    pub(crate) job_due: Notify,
     detached: Arc<Semaphore>,
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -77,9 +85,11 @@ impl Engine {
         Arc::new(Self {
             client: Client::start(nodes, options.request_timeout, tasks.clone()),
             blockstore,
-            tree_cache: varve_ranges::Cache::new(options.tree_cache_bytes),
+            tree_cache: varve_ranges::Cache::over(options.tree_cache_bytes, options.disk_cache.clone()),
             commits: CommitCache::new(),
             catalog: Catalog::new(),
+            chains: Chains::default(),
+            streaks: Streaks::new(),
             shape: options.shape,
             ownership: OnceLock::new(),
             locked_out: SetOnce::new(),
@@ -88,6 +98,7 @@ impl Engine {
             presigning: options.presigning,
             signer: Signer::new(&options.signing_secret),
             activity_begun: Notify::new(),
+            job_due: Notify::new(),
             detached: Arc::new(Semaphore::new(DETACHED_OPERATIONS)),
             tasks,
             stopping: CancellationToken::new(),

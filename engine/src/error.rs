@@ -104,6 +104,15 @@ impl Error {
         matches!(self, Self::Unavailable(_) | Self::Overloaded | Self::Misconfigured(_) | Self::Internal(_))
     }
 
+    /// A copy, if the cause is one that any other operation would meet as well.
+    pub(crate) fn for_all(&self) -> Option<Self> {
+        match self {
+            Self::Unavailable(cause) => Some(Self::Unavailable(cause.clone())),
+            Self::Overloaded => Some(Self::Overloaded),
+            _ => None,
+        }
+    }
+
     pub(crate) fn bad_answer(cause: impl std::fmt::Display) -> Self {
         Self::Internal(format!("the nodes gave an answer that this gateway cannot use: {cause}"))
     }

@@ -3,50 +3,15 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use prost::Message;
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
-use varve_model::{Commit, CommitId, Invalid, KeyRange, RefExpr, RepositoryName, TreeId};
-use varve_proto as pb;
-use varve_proto::query::Kind as Query;
+use futures::future::try_join_all;
+use varve_model::{Commit, Invalid, KeyRange, RefExpr, RepositoryName, TreeId};
 
+use crate::commits::Ancestors;
 use crate::repository::Repository;
 use crate::{Engine, Error, Page, Result};
 
-const CACHE_BYTES: u64 = 32 << 20;
-/// What a cached commit takes beyond its encoded size.
-const COMMIT_OVERHEAD_BYTES: usize = 512;
-const ANCESTORS_AT_A_TIME: u32 = 256;
-
-/// Commits by repository id and commit id, with their weights.
-pub(crate) struct CommitCache(Cache<(u64, CommitId), (Arc<Commit>, usize), ByWeight>);
-
-#[derive(Clone)]
-struct ByWeight;
-
-impl Weighter<(u64, CommitId), (Arc<Commit>, usize)> for ByWeight {
-    fn weight(&self, _: &(u64, CommitId), (_, bytes): &(Arc<Commit>, usize)) -> u64 {
-        *bytes as u64
-    }
-}
-
-impl CommitCache {
-    pub fn new() -> Self {
-        Self(Cache::with_weighter(CACHE_BYTES as usize / (2 * COMMIT_OVERHEAD_BYTES), CACHE_BYTES, ByWeight))
-    }
-
-    pub fn get(&self, repository: u64, id: CommitId) -> Option<Arc<Commit>> {
-        self.0.get(&(repository, id)).map(|(commit, _)| commit)
-    }
-
-    /// Only for commits that the state machine has.
-    pub fn insert(&self, repository: u64, record: pb::Commit) -> Result<Arc<Commit>> {
-        let bytes = record.encoded_len() + COMMIT_OVERHEAD_BYTES;
-        let commit = Arc::new(Commit::try_from(record).map_err(Error::bad_answer)?);
-        self.0.insert((repository, commit.id), (commit.clone(), bytes));
-        Ok(commit)
-    }
-}
+/// How many commits have their trees compared with their parents' at the same time.
+const COMPARISONS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Clone, Default)]
 pub struct LogFilter {
@@ -67,26 +32,20 @@ pub struct MergeBase {
     pub base: Arc<Commit>,
 }
 
-impl Engine {
-    pub(crate) async fn load_commit(&self, repository: &Repository, id: CommitId) -> Result<Arc<Commit>> {
-        self.load_commits(repository, id, 1).await
-    }
-
-    /// For a walk through history: a miss fetches the commits behind this one too.
-    pub(crate) async fn load_ancestor(&self, repository: &Repository, id: CommitId) -> Result<Arc<Commit>> {
-        self.load_commits(repository, id, ANCESTORS_AT_A_TIME).await
-    }
-
-    async fn load_commits(&self, repository: &Repository, id: CommitId, limit: u32) -> Result<Arc<Commit>> {
-        if let Some(cached) = self.commits.get(repository.id, id) {
-            return Ok(cached);
+/// Whether a commit changed any of some paths, or `None` if only its trees can tell.
+fn touches(commit: &Commit, paths: &[KeyRange]) -> Option<bool> {
+    match &commit.outline {
+        _ if paths.is_empty() => Some(true),
+        // A merge only repeats what the commits of its source did.
+        _ if commit.content.parents.len() > 1 => Some(false),
+        Some(outline) => {
+            paths.iter().map(|paths| outline.touches(paths)).find(|&found| found != Some(false)).unwrap_or(Some(false))
         }
-        let query = pb::ReadCommits { repository: repository.id, id: id.to_vec(), limit };
-        let found: pb::Commits = self.client.query(Query::ReadCommits(query)).await?;
-        let found = found.commits.into_iter().map(|commit| self.commits.insert(repository.id, commit));
-        found.collect::<Result<Vec<_>>>()?.into_iter().next().ok_or_else(|| Error::bad_answer("no commit"))
+        None => None,
     }
+}
 
+impl Engine {
     /// Resolves a second ref, in a repository that must still be the same one.
     pub(crate) async fn commit_in(&self, repository: &Repository, reference: &RefExpr) -> Result<Arc<Commit>> {
         let (found, commit) = self.resolve_commit(&repository.info.name, reference).await?;
@@ -118,39 +77,56 @@ impl Engine {
         let [mut after, stop_at] = bounds;
         let order = |commit: &Commit| (commit.content.time_ms, commit.generation, commit.id);
         let mut frontier = BTreeMap::from([(order(&head), head)]);
-        let (mut seen, mut found) = (HashSet::new(), Vec::new());
+        let (mut ancestors, mut seen) = (Ancestors::new(self, &repository), HashSet::new());
+        let (mut found, mut candidates) = (Vec::new(), Vec::new());
         while found.len() <= limit
             && let Some((_, commit)) = frontier.pop_last()
             && filter.since_ms.is_none_or(|since| commit.content.time_ms >= since)
         {
             if after.is_some() {
                 after.take_if(|after| *after == commit.id);
-            } else if self.passes(&repository, &commit, filter).await? {
-                found.push(commit.clone());
+            } else if touches(&commit, &filter.paths) != Some(false) {
+                candidates.push(commit.clone());
             }
             if stop_at == Some(commit.id) {
                 break;
             }
+            if candidates.len() == COMPARISONS_AT_ONCE || found.len() + candidates.len() > limit {
+                found.extend(self.touching(&repository, std::mem::take(&mut candidates), &filter.paths).await?);
+            }
             for &id in commit.content.parents.iter().take(if filter.first_parent { 1 } else { usize::MAX }) {
                 if seen.insert(id) {
-                    let parent = self.load_ancestor(&repository, id).await?;
+                    let parent = ancestors.load(id).await?;
                     frontier.insert(order(&parent), parent);
                 }
             }
+            tokio::task::consume_budget().await;
         }
+        found.extend(self.touching(&repository, candidates, &filter.paths).await?);
         Ok(Page::cut(found, limit))
     }
 
-    async fn passes(&self, repository: &Repository, commit: &Commit, filter: &LogFilter) -> Result<bool> {
-        let before = match commit.content.parents.as_slice() {
-            _ if filter.paths.is_empty() => return Ok(true),
-            [] => TreeId::EMPTY,
-            [parent] => self.load_ancestor(repository, *parent).await?.content.tree,
-            // A merge only repeats what the commits of its source did.
-            _ => return Ok(false),
+    /// Those of the commits that changed any of the paths.
+    async fn touching(
+        &self,
+        repository: &Repository,
+        commits: Vec<Arc<Commit>>,
+        paths: &[KeyRange],
+    ) -> Result<impl Iterator<Item = Arc<Commit>>> {
+        let verdicts = try_join_all(commits.iter().map(|commit| self.changed(repository, commit, paths))).await?;
+        Ok(commits.into_iter().zip(verdicts).filter_map(|(commit, changed)| changed.then_some(commit)))
+    }
+
+    async fn changed(&self, repository: &Repository, commit: &Commit, paths: &[KeyRange]) -> Result<bool> {
+        if let Some(known) = touches(commit, paths) {
+            return Ok(known);
+        }
+        let before = match commit.content.parents.first() {
+            Some(&parent) => self.load_commit(repository, parent).await?.content.tree,
+            None => TreeId::EMPTY,
         };
-        for paths in &filter.paths {
-            if !repository.trees.same(before, commit.content.tree, paths.clone()).await? {
+        for paths in paths {
+            if !Box::pin(repository.trees.same(before, commit.content.tree, paths.clone())).await? {
                 return Ok(true);
             }
         }
@@ -165,16 +141,14 @@ impl Engine {
     ) -> Result<MergeBase> {
         let (repository, source) = self.resolve_commit(repository, source).await?;
         let destination = self.commit_in(&repository, destination).await?;
-        Ok(MergeBase { base: self.common_ancestor(&repository, &source, &destination).await?, source, destination })
+        let base = Ancestors::new(self, &repository).common(&source, &destination).await?;
+        Ok(MergeBase { base, source, destination })
     }
+}
 
+impl Ancestors<'_> {
     /// The common ancestor with the highest generation, which no other common ancestor can descend from.
-    pub(crate) async fn common_ancestor(
-        &self,
-        repository: &Repository,
-        a: &Arc<Commit>,
-        b: &Arc<Commit>,
-    ) -> Result<Arc<Commit>> {
+    pub(crate) async fn common(mut self, a: &Arc<Commit>, b: &Arc<Commit>) -> Result<Arc<Commit>> {
         const BOTH: u8 = 0b11;
         let mut frontier = BTreeMap::new();
         let reach = |frontier: &mut BTreeMap<_, _>, commit: Arc<Commit>, sides: u8| {
@@ -190,7 +164,7 @@ impl Engine {
                 return Ok(commit);
             }
             for &id in &commit.content.parents {
-                reach(&mut frontier, self.load_ancestor(repository, id).await?, sides);
+                reach(&mut frontier, self.load(id).await?, sides);
             }
         }
         Err(Invalid(format!("no merge base: {} and {} share no history", a.id, b.id)).into())

@@ -16,7 +16,7 @@ use varve_proto::{self as pb, activity};
 use varve_ranges::Change;
 
 use crate::activities::Work;
-use crate::landing::{Context, Description, Landing, Operation, Plan};
+use crate::landing::{Context, Description, Landing, Operation, Plan, Sealing};
 use crate::{Actor, Cause, Engine, Error, PageQuery, Result};
 
 pub use pb::import::Source as ImportSource;
@@ -92,6 +92,7 @@ struct Importing {
 
 impl Operation for Importing {
     const NAME: &str = "import";
+    const SEALING: Sealing = Sealing::IfStaged;
 
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;

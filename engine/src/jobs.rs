@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use varve_proto::command::Kind as Command;
@@ -14,6 +15,8 @@ use crate::resolve::Staged;
 use crate::{Engine, Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// Every read of a branch prompts a poll for as long as it is being compacted.
+const PROMPTED_INTERVAL: Duration = Duration::from_millis(20);
 const RENEW_INTERVAL: Duration = Duration::from_millis(JOB_LEASE_MS / 4);
 const JOBS_AT_ONCE: usize = 4;
 
@@ -25,6 +28,7 @@ impl Engine {
             tokio::select! {
                 () = sleep(POLL_INTERVAL) => {}
                 () = self.activity_begun.notified(), if activities => {}
+                () = self.job_due.notified().then(|()| sleep(PROMPTED_INTERVAL)), if !activities => {}
             }
             // The catalog's poll reports nodes that do not answer.
             let due: pb::Jobs = self.client.query(Query::DueJobs(activities)).await.unwrap_or_default();

@@ -11,6 +11,7 @@ use varve_proto as pb;
 use varve_proto::command::Kind as Command;
 
 use crate::changes::Changes;
+use crate::client::Turn;
 use crate::repository::Repository;
 use crate::resolve::{Branch, Staged};
 use crate::{Actor, Cause, Engine, Error, Result};
@@ -25,10 +26,18 @@ const CONTENDED_ATTEMPTS: usize = 5;
 pub(crate) trait Operation: Send + Sync + 'static {
     /// For the log.
     const NAME: &str;
-    /// Whether the plan is made from sealed generations, and consumes them.
-    const SEALS: bool = true;
+    const SEALING: Sealing = Sealing::Always;
 
     fn plan(&self, context: Context<'_>) -> impl Future<Output = Result<Plan>> + Send;
+}
+
+/// Unless it never seals, an operation is planned from the sealed generations, and consumes them.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Sealing {
+    Always,
+    /// For one that expects a clean branch, where a read is all that is needed, and costs no fsync.
+    IfStaged,
+    Never,
 }
 
 /// Which branch is to change, for whom, and why.
@@ -44,6 +53,8 @@ pub(crate) struct Context<'a> {
     pub engine: &'a Engine,
     pub repository: &'a Repository,
     pub branch: &'a Branch,
+    /// In a chain, the commits before this operation's. The branch is as the last of them will leave it.
+    pub unlanded: &'a [Arc<Commit>],
 }
 
 /// Every tree that a plan names is durable.
@@ -95,6 +106,7 @@ impl Description {
             id: content.id(),
             generation: 1 + parents.iter().map(|parent| parent.generation).max().unwrap_or(0),
             content,
+            outline: None,
         }
     }
 }
@@ -102,6 +114,10 @@ impl Description {
 impl Landing {
     pub fn new(repository: Repository, branch: &BranchName, actor: &Actor, cause: Cause) -> Self {
         Self { repository, branch: branch.clone(), actor: actor.clone(), cause }
+    }
+
+    pub fn check_read_only(&self) -> Result<()> {
+        Ok(self.actor.check_change(Some(self.cause), false, self.repository.info.read_only)?)
     }
 }
 
@@ -124,7 +140,10 @@ impl Plan {
 
 impl Context<'_> {
     pub async fn head(self) -> Result<Arc<Commit>> {
-        self.engine.load_commit(self.repository, self.branch.head).await
+        match self.unlanded.last() {
+            Some(head) => Ok(head.clone()),
+            None => self.engine.load_commit(self.repository, self.branch.head).await,
+        }
     }
 
     pub async fn require_changes(self, from: TreeId, to: TreeId, allow_empty: bool) -> Result<()> {
@@ -139,10 +158,41 @@ impl Context<'_> {
             None => Ok(()),
         }
     }
+
+    /// The command that carries a plan out.
+    pub async fn command(self, landing: &Landing, plan: Plan, consumed: Option<u64>) -> pb::Land {
+        let Self { repository, branch, .. } = self;
+        let head = match plan.head {
+            Head::Unchanged => None,
+            Head::Existing(id) => Some(pb::land::Head::ExistingCommit(id.to_vec())),
+            Head::New(mut commit) => {
+                if commit.content.parents == [branch.head] {
+                    // It can do without, and may be what replaces a damaged tree.
+                    commit.outline = repository.trees.outline(branch.head_tree, commit.content.tree).await.ok();
+                }
+                Some(pb::land::Head::NewCommit(commit.into()))
+            }
+        };
+        pb::Land {
+            repository: repository.id,
+            branch: branch.name.to_string(),
+            version: branch.version,
+            onto: Vec::new(),
+            base: plan.base.to_vec(),
+            consumed: consumed.unwrap_or(0),
+            require_clean: plan.require_clean,
+            head,
+            discard: plan.discard.map(Into::into),
+            cause: landing.cause.into(),
+            require_quiet: plan.require_quiet.into_iter().map(Into::into).collect(),
+            pull_request: plan.pull_request,
+            activity: plan.activity,
+        }
+    }
 }
 
 /// The chaos tests kill and pause gateways at these lines.
-fn reached<O: Operation>(step: &str, repository: &Repository, branch: &BranchName) {
+pub(crate) fn reached<O: Operation>(step: &str, repository: &Repository, branch: &BranchName) {
     tracing::debug!(step, operation = O::NAME, repository = repository.info.name.as_str(), branch = branch.as_str());
 }
 
@@ -166,21 +216,9 @@ impl Engine {
         landing: Landing,
         operation: O,
     ) -> Result<Option<Arc<Commit>>> {
-        landing.actor.check_change(Some(landing.cause), false, landing.repository.info.read_only)?;
+        landing.check_read_only()?;
         let engine = self.clone();
-        self.detach(async move {
-            let _turn = engine.client.turn(landing.repository.id, landing.branch.as_str()).await?;
-            reached::<O>("turn", &landing.repository, &landing.branch);
-            for attempt in 1..=ATTEMPTS {
-                match engine.attempt(&landing, &operation).await {
-                    Err(Error::Stale) => {}
-                    Err(Error::Contended) if attempt < CONTENDED_ATTEMPTS => {}
-                    other => return other,
-                }
-            }
-            Err(Error::Stale)
-        })
-        .await
+        self.detach(async move { engine.land_in_turn(&landing, &operation).await }).await
     }
 
     /// For an operation that always makes a commit.
@@ -192,42 +230,64 @@ impl Engine {
         self.land(landing, operation).await?.ok_or(Error::NothingToCommit)
     }
 
-    async fn attempt<O: Operation>(&self, landing: &Landing, operation: &O) -> Result<Option<Arc<Commit>>> {
-        let Landing { repository, branch: name, actor, cause } = landing;
-        let branch: Branch = if O::SEALS {
-            let seal = pb::Seal { repository: repository.id, branch: name.to_string() };
-            self.client.execute::<pb::Branch>(Command::Seal(seal)).await?.try_into()?
-        } else {
-            self.reread_branch(repository, name, Staged::None).await?.0
-        };
-        reached::<O>("sealed", repository, name);
-        let plan = operation.plan(Context { engine: self, repository, branch: &branch }).await?;
-        let consumed = branch.sealed.filter(|_| O::SEALS);
-        let (head, made) = match plan.head {
-            Head::Unchanged if consumed.is_none() && plan.base == branch.base && plan.discard.is_none() => {
-                return Ok(None);
+    pub(crate) async fn take_turn<O: Operation>(&self, Landing { repository, branch, .. }: &Landing) -> Result<Turn> {
+        self.client.turn(repository.id, branch.as_str()).await.inspect(|_| reached::<O>("turn", repository, branch))
+    }
+
+    pub(crate) async fn land_in_turn<O: Operation>(
+        &self,
+        landing: &Landing,
+        operation: &O,
+    ) -> Result<Option<Arc<Commit>>> {
+        let _turn = self.take_turn::<O>(landing).await?;
+        self.attempts(landing, operation).await
+    }
+
+    pub(crate) async fn attempts(&self, landing: &Landing, operation: &impl Operation) -> Result<Option<Arc<Commit>>> {
+        for attempt in 1..=ATTEMPTS {
+            match self.attempt(landing, operation).await {
+                Err(Error::Stale) => {}
+                Err(Error::Contended) if attempt < CONTENDED_ATTEMPTS => {}
+                other => return other,
             }
-            Head::Unchanged => (None, None),
-            Head::Existing(id) => (Some(pb::land::Head::ExistingCommit(id.to_vec())), None),
-            Head::New(commit) => (Some(pb::land::Head::NewCommit(commit.clone().into())), Some(commit.into())),
-        };
-        let land = pb::Land {
-            repository: repository.id,
-            branch: name.to_string(),
-            version: branch.version,
-            base: plan.base.to_vec(),
-            consumed: consumed.unwrap_or(0),
-            require_clean: plan.require_clean,
-            head,
-            discard: plan.discard.map(Into::into),
-            cause: (*cause).into(),
-            require_quiet: plan.require_quiet.into_iter().map(Into::into).collect(),
-            pull_request: plan.pull_request,
-            activity: plan.activity,
-        };
+        }
+        Err(Error::Stale)
+    }
+
+    async fn seal(&self, Landing { repository, branch: name, .. }: &Landing, sealing: Sealing) -> Result<Branch> {
+        if sealing != Sealing::Always {
+            let (branch, _) = self.reread_branch(repository, name, Staged::None).await?;
+            if sealing == Sealing::Never || !branch.has_open_writes {
+                return Ok(branch);
+            }
+        }
+        let seal = pb::Seal { repository: repository.id, branch: name.to_string() };
+        self.client.execute::<pb::Branch>(Command::Seal(seal)).await?.try_into()
+    }
+
+    async fn attempt<O: Operation>(&self, landing: &Landing, operation: &O) -> Result<Option<Arc<Commit>>> {
+        let Landing { repository, branch: name, .. } = landing;
+        let branch = self.seal(landing, O::SEALING).await?;
+        reached::<O>("sealed", repository, name);
+        let context = Context { engine: self, repository, branch: &branch, unlanded: &[] };
+        let plan = operation.plan(context).await?;
+        let consumed = branch.sealed.filter(|_| O::SEALING != Sealing::Never);
+        if matches!(plan.head, Head::Unchanged)
+            && consumed.is_none()
+            && plan.base == branch.base
+            && plan.discard.is_none()
+        {
+            return Ok(None);
+        }
+        let land = context.command(landing, plan, consumed).await;
         reached::<O>("built", repository, name);
-        self.client.execute_as::<()>(actor, Command::Land(land)).await?;
-        reached::<O>("landed", repository, name);
-        made.map(|commit| self.commits.insert(repository.id, commit)).transpose()
+        self.send_land(landing, land).await.inspect(|_| reached::<O>("landed", repository, name))
+    }
+
+    /// Returns the commit that was made, if one was.
+    pub(crate) async fn send_land(&self, landing: &Landing, land: pb::Land) -> Result<Option<Arc<Commit>>> {
+        let made = land.new_commit().cloned();
+        self.client.execute_as::<()>(&landing.actor, Command::Land(land)).await?;
+        made.map(|commit| self.commits.insert(landing.repository.id, commit)).transpose()
     }
 }

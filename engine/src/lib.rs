@@ -5,7 +5,7 @@
 //!   over a tree (`changes`).
 //! - A **write** stores the object durably, and then stages it in one Raft round trip (`staging`).
 //! - **Everything else that changes a branch** takes one path: turn, seal, build, land (`landing`). It runs
-//!   in a task of its own, so it finishes even if its caller goes away.
+//!   in a task of its own, so it finishes even if its caller goes away. Merges that wait together form a `chain`.
 //! - Work that must outlive a gateway is a leased job (`jobs`), as scheduled `backups` are, and the
 //!   `activities` that users start and ask about: `import`, and `dump` and restore.
 //! - Clients that move bytes themselves get a `presign`ed URL or an address, and `link` what they stored.
@@ -18,9 +18,11 @@
 mod activities;
 mod backups;
 mod catalog;
+mod chain;
 mod changes;
 mod client;
 mod commit;
+mod commits;
 mod completion;
 mod content;
 mod diff;
@@ -84,4 +86,4 @@ pub use reset::Rollback;
 pub use staging::{Precondition, Target};
 pub use varve_proto::pull_request::Status as PullRequestStatus;
 pub use varve_proto::{Actor, Cause, Ciphertext, Credential, Part, Protection, PullRequest, ReflogEntry};
-pub use varve_ranges::{Comparison, Difference, Shape, Strategy, Totals};
+pub use varve_ranges::{Comparison, Difference, DiskCache, Shape, Strategy, Totals};

@@ -6,10 +6,10 @@
 
 use varve_blockstore::Namespace;
 use varve_model::limits::ETAG_BYTES;
-use varve_model::{Attributes, BranchName, Entry, Invalid, ObjectPath, now_ms};
+use varve_model::{Attributes, BranchName, Entry, Invalid, ObjectPath, RepositoryName, now_ms};
 
 use crate::staging::Staging;
-use crate::{Engine, Object, Precondition, Repository, Result, Target, import};
+use crate::{Actor, Engine, Object, Place, Precondition, Repository, Result, Target, import};
 
 const ADDRESS_LIFETIME_MS: u64 = 24 * 60 * 60 * 1000;
 /// S3's own limit.
@@ -43,7 +43,25 @@ impl Engine {
         self.blockstore.foreign_url(address).unwrap_or_else(|| repository.url_of(address))
     }
 
-    pub async fn link(&self, target: &Target, claim: Claim, precondition: &Precondition) -> Result<Object> {
+    pub async fn link(
+        &self,
+        actor: &Actor,
+        repository: &RepositoryName,
+        (branch, path): (&BranchName, &ObjectPath),
+        claim: &Claim,
+        precondition: &Precondition,
+    ) -> Result<Object> {
+        let link = |repository| self.link_to(Target::unseen(actor, repository, branch, path), claim, precondition);
+        if matches!(precondition, Precondition::None)
+            && let Some(linked) = self.without_lookup(repository, link).await
+        {
+            return linked;
+        }
+        let target = self.target(actor, repository, &Place::Path(branch.into(), path.clone())).await?;
+        self.link_to(target, claim, precondition).await
+    }
+
+    async fn link_to(&self, target: Target, claim: &Claim, precondition: &Precondition) -> Result<Object> {
         let Claim { url, size, etag, modified_ms, attributes } = claim;
         attributes.check()?;
         if !(1..=ETAG_BYTES).contains(&etag.len()) || !etag.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'"')
@@ -51,22 +69,23 @@ impl Engine {
             let rule = format!(
                 "a checksum is required, of 1 to {ETAG_BYTES} printable ASCII characters with no space or quote"
             );
-            return Err(Invalid::value("checksum", &etag, rule).into());
+            return Err(Invalid::value("checksum", etag, rule).into());
         }
-        if size > FILE_BYTES {
+        if *size > FILE_BYTES {
             return Err(Invalid(format!("invalid size {size}: a file may have at most {FILE_BYTES} bytes")).into());
         }
         let (address, source) = match url.strip_prefix(&target.repository.url_of("")) {
-            Some(address) => (self.check_issued(target, address)?, String::new()),
+            Some(address) => (self.check_issued(&target, address)?, String::new()),
             None => {
-                let source = self.blockstore.source(&url)?;
+                let source = self.blockstore.source(url)?;
                 (source.readable_address()?, import::extent(&source, false))
             }
         };
         let modified_ms = modified_ms.unwrap_or_else(now_ms);
+        let (size, etag, attributes) = (*size, etag.clone(), attributes.clone());
         let entry = Entry { address, size, etag, modified_ms, attributes, unseen: true, ..Entry::default() };
-        self.stage(target, Staging { source: &source, ..Staging::of(Some(&entry), precondition) }).await?;
-        Ok(Object { repository: target.repository.clone(), entry })
+        self.stage(&target, Staging { source: &source, ..Staging::of(Some(&entry), precondition) }).await?;
+        Ok(Object { repository: target.repository, entry })
     }
 
     fn check_issued(&self, target: &Target, address: &str) -> Result<String> {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use varve_model::{CommitId, Entry, KeyRange, RefExpr, RepositoryName, TreeId};
 use varve_proto::list_refs::Kind;
 use varve_proto::resolve::Only;
+use varve_ranges::Intent;
 
 use crate::changes::{Changes, Since};
 use crate::paging::{Listed, Page, PageQuery, Walk};
@@ -17,15 +18,28 @@ struct Objects<'a> {
     folder: String,
 }
 
+fn key_in(folder: &str, path: String) -> String {
+    if folder.is_empty() { path } else { [folder, &path].concat() }
+}
+
 impl Walk for Objects<'_> {
     type Value = Entry;
 
     async fn next(&mut self) -> Result<Option<(String, Entry)>> {
-        Ok(self.changes.next().await?.and_then(|found| Some((format!("{}{}", self.folder, found.path), found.right?))))
+        Ok(self.changes.next().await?.and_then(|found| Some((key_in(&self.folder, found.path), found.right?))))
+    }
+
+    fn take_at_hand(&mut self, mut take: impl FnMut(String, Entry) -> bool) -> Result<()> {
+        self.changes.take_additions(|path, entry| take(key_in(&self.folder, path), entry))
     }
 
     fn seek(&mut self, key: &[u8]) {
         self.changes.seek(&KeyRange { start: key.to_vec(), end: Vec::new() }.strip_prefix(&self.folder).start);
+    }
+
+    fn intend(&mut self, intent: Intent) {
+        let prefix = intent.prefix.strip_prefix(&self.folder).unwrap_or_default().to_owned();
+        self.changes.intend(Intent { prefix, ..intent });
     }
 }
 
@@ -39,6 +53,7 @@ struct Branches<'a> {
     folders: VecDeque<String>,
     more_folders: Option<Vec<u8>>,
     current: Option<Objects<'a>>,
+    intent: Intent,
 }
 
 impl Branches<'_> {
@@ -66,7 +81,7 @@ impl Walk for Branches<'_> {
                 let branch = folder.trim_end_matches('/').parse()?;
                 match self.engine.objects(self.repository, &branch, &folder, &self.range, self.query).await {
                     Err(Error::RefNotFound(_)) => {}
-                    other => self.current = Some(other?.1),
+                    other => self.current.insert(other?.1).intend(self.intent.clone()),
                 }
             } else if let Some(resume) = self.more_folders.take() {
                 self.range.advance(&resume);
@@ -89,6 +104,10 @@ impl Walk for Branches<'_> {
             objects.seek(key);
         }
     }
+
+    fn intend(&mut self, intent: Intent) {
+        self.intent = intent;
+    }
 }
 
 impl Engine {
@@ -100,7 +119,7 @@ impl Engine {
         query: &PageQuery,
     ) -> Result<(Repository, Page<Listed<Entry>>)> {
         let (repository, objects) = self.objects(repository, reference, "", &query.range(), query).await?;
-        Ok((repository, query.read(objects).await?))
+        Ok((repository, self.read_page(query, objects).await?))
     }
 
     /// One page of `<ref>/<path>` keys. A prefix that does not reach into a ref spans the branches.
@@ -111,12 +130,15 @@ impl Engine {
             self.objects(repository, &reference, folder, &range, query).await.map(Some)
         };
         match inside_a_ref.await {
-            Ok(Some((_, objects))) => query.read(objects).await,
+            Ok(Some((_, objects))) => self.read_page(query, objects).await,
             Ok(None) | Err(Error::RefNotFound(_) | Error::CommitNotFound(_) | Error::Invalid(_)) => {
                 let (folders, more_folders) = (VecDeque::new(), Some(range.start.clone()));
-                query
-                    .read(Branches { engine: self, repository, query, range, folders, more_folders, current: None })
-                    .await
+                let (current, intent) = Default::default();
+                self.read_page(
+                    query,
+                    Branches { engine: self, repository, query, range, folders, more_folders, current, intent },
+                )
+                .await
             }
             Err(error) => Err(error),
         }

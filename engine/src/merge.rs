@@ -5,7 +5,8 @@ use std::sync::Arc;
 use varve_model::{BranchName, Commit, Invalid, KeyRange, Metadata, RefExpr, RepositoryName, TreeId};
 use varve_ranges::{MergeOutcome, Strategy};
 
-use crate::landing::{Context, Description, Landing, Operation, Plan};
+use crate::commits::Ancestors;
+use crate::landing::{Context, Description, Landing, Operation, Plan, Sealing};
 use crate::repository::Repository;
 use crate::{Actor, Cause, Engine, Error, Result};
 
@@ -39,7 +40,7 @@ async fn merge_into_head(context: Context<'_>, base: TreeId, source: TreeId, str
     }
 }
 
-struct Merging {
+pub(crate) struct Merging {
     source: Arc<Commit>,
     description: Description,
     strategy: Strategy,
@@ -48,17 +49,27 @@ struct Merging {
     pull_request: String,
 }
 
-impl Operation for Merging {
-    const NAME: &str = "merge";
-
-    async fn plan(&self, context: Context<'_>) -> Result<Plan> {
-        context.require_clean().await?;
+impl Merging {
+    /// The merge base, unless the source has changed nothing since.
+    pub async fn base(&self, context: Context<'_>) -> Result<Arc<Commit>> {
         let (head, source) = (context.head().await?, &self.source);
-        let base = context.engine.common_ancestor(context.repository, &head, source).await?;
+        let ancestors = Ancestors::new(context.engine, context.repository).with_unlanded(context.unlanded);
+        let base = ancestors.common(&head, source).await?;
         // To lakeFS a tree that has been emptied is not the first commit's, and its clients count on that merge.
         let is_emptied = base.content.parents.is_empty() && base.content.tree == TreeId::EMPTY && source.id != base.id;
         // The source decides this. A merge that the destination wins entirely still has to be recorded.
         context.require_changes(base.content.tree, source.content.tree, self.allow_empty || is_emptied).await?;
+        Ok(base)
+    }
+}
+
+impl Operation for Merging {
+    const NAME: &str = "merge";
+    const SEALING: Sealing = Sealing::IfStaged;
+
+    async fn plan(&self, context: Context<'_>) -> Result<Plan> {
+        context.require_clean().await?;
+        let (base, head, source) = (self.base(context).await?, context.head().await?, &self.source);
         let tree = merge_into_head(context, base.content.tree, source.content.tree, self.strategy).await?;
         let parents: &[&Commit] = if self.squash || source.id == head.id { &[&head] } else { &[&head, source] };
         let plan = Plan::commit(self.description.commit(tree, parents)).on_clean_branch();
@@ -76,6 +87,7 @@ struct Replaying {
 
 impl Operation for Replaying {
     const NAME: &str = "replay";
+    const SEALING: Sealing = Sealing::IfStaged;
 
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
@@ -105,7 +117,7 @@ impl Engine {
         let description = Description::new(&actor.user, message, metadata)?;
         let (repository, source) = self.resolve_commit(repository, source).await?;
         let operation = Merging { source, description, strategy, squash, allow_empty, pull_request };
-        self.land_commit(Landing::new(repository, destination, actor, Cause::Merge), operation).await
+        self.land_merge(Landing::new(repository, destination, actor, Cause::Merge), operation).await
     }
 
     /// Undoes what a commit changed, in a new commit.

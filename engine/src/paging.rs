@@ -1,13 +1,20 @@
 //! Pages of anything that is sorted by key, with keys rolled up at a delimiter.
 
-use varve_model::KeyRange;
+use std::hash::{BuildHasher, RandomState};
 
-use crate::Result;
+use quick_cache::sync::Cache;
+use varve_model::KeyRange;
+use varve_ranges::Intent;
+
+use crate::{Engine, Result};
 
 /// How many records to ask the nodes for, when it is not known how many will be needed.
 pub(crate) const RECORDS_AT_A_TIME: u32 = 2000;
 /// The fewest to ask for, when a filter may drop most of them.
 const FILTERED_AT_A_TIME: u32 = 200;
+const REMEMBERED_PAGES: usize = 4096;
+/// The most pages that are read ahead for a client that takes one after another.
+const PAGES_AHEAD: u8 = 16;
 
 #[derive(Debug, Clone, Default)]
 pub struct PageQuery {
@@ -55,6 +62,45 @@ pub(crate) trait Walk {
 
     /// Passes everything below `key`.
     fn seek(&mut self, key: &[u8]);
+
+    /// For one that can give what it has at hand more cheaply than through `next`. It stops when `take` returns false.
+    fn take_at_hand(&mut self, _take: impl FnMut(String, Self::Value) -> bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// For one that can read ahead.
+    fn intend(&mut self, _: Intent) {}
+}
+
+/// For the pages that would follow those that were lately given, how many came before in a row. A client that jumps
+/// about costs no reads beyond its page, and one that goes on finds its next pages fetched.
+pub(crate) struct Streaks {
+    pages: Cache<u64, u8>,
+    hasher: RandomState,
+}
+
+impl Streaks {
+    pub fn new() -> Self {
+        Self { pages: Cache::new(REMEMBERED_PAGES), hasher: RandomState::new() }
+    }
+
+    fn key(&self, query: &PageQuery, after: &str) -> u64 {
+        self.hasher.hash_one((&query.prefix, &query.delimiter, after))
+    }
+}
+
+impl Engine {
+    /// Reads one page from a walk over trees.
+    pub(crate) async fn read_page<W: Walk>(&self, query: &PageQuery, mut walk: W) -> Result<Page<Listed<W::Value>>> {
+        let streak = self.streaks.pages.remove(&self.streaks.key(query, &query.after)).map_or(0, |(_, streak)| streak);
+        let items = (query.limit as u64).saturating_add(1).saturating_mul(u64::from(streak) + 1);
+        walk.intend(Intent { items, prefix: query.prefix.clone(), delimiter: query.delimiter.clone() });
+        let page = query.read(walk).await?;
+        if let Some(last) = page.items.last().filter(|_| page.more) {
+            self.streaks.pages.insert(self.streaks.key(query, last.key()), (2 * streak + 1).min(PAGES_AHEAD));
+        }
+        Ok(page)
+    }
 }
 
 impl PageQuery {
@@ -98,17 +144,28 @@ impl PageQuery {
 
     /// Reads one page from a walk over [`Self::range`], seeking past each common prefix.
     pub(crate) async fn read<W: Walk>(&self, mut walk: W) -> Result<Page<Listed<W::Value>>> {
-        let mut items = Vec::new();
+        let mut items = Vec::with_capacity(self.records_to_fetch() as usize);
+        // Returns whether the walk may go straight on.
+        let add = |items: &mut Vec<_>, mut key: String, value| match self.common_prefix(&key).map(str::len) {
+            Some(length) => {
+                key.truncate(length);
+                items.push(Listed::CommonPrefix(key));
+                false
+            }
+            None => {
+                items.push(Listed::Key(key, value));
+                items.len() <= self.limit
+            }
+        };
         while items.len() <= self.limit
             && let Some((key, value)) = walk.next().await?
         {
-            items.push(match self.common_prefix(&key) {
-                Some(prefix) => {
-                    walk.seek(&KeyRange::past_prefix(prefix));
-                    Listed::CommonPrefix(prefix.to_owned())
-                }
-                None => Listed::Key(key, value),
-            });
+            if add(&mut items, key, value) {
+                walk.take_at_hand(|key, value| add(&mut items, key, value))?;
+            }
+            if let Some(Listed::CommonPrefix(prefix)) = items.last() {
+                walk.seek(&KeyRange::past_prefix(prefix));
+            }
         }
         Ok(Page::cut(items, self.limit))
     }

@@ -1,6 +1,6 @@
 //! Branches and tags.
 
-use varve_model::{BranchName, CommitId, KeyRange, RefExpr, RepositoryName, TagName};
+use varve_model::{BranchName, CommitId, KeyRange, Modifier, RefExpr, RepositoryName, TagName};
 use varve_proto as pb;
 use varve_proto::command::Kind as Command;
 use varve_proto::list_refs::Kind;
@@ -9,7 +9,7 @@ use varve_proto::resolve::Only;
 
 use crate::paging::{Page, PageQuery};
 use crate::resolve::{Pointed, Staged};
-use crate::{Actor, Engine, Error, Result};
+use crate::{Actor, Engine, Error, Repository, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ref {
@@ -27,6 +27,16 @@ impl Engine {
         from: &RefExpr,
         hidden: bool,
     ) -> Result<CommitId> {
+        let fork = |Repository { id, .. }| {
+            let fork =
+                pb::ForkBranch { repository: id, name: name.to_string(), source: from.base().to_owned(), hidden };
+            self.client.execute_as(actor, Command::ForkBranch(fork))
+        };
+        // A commit's whole id comes before a branch of that name.
+        let may_be_branch = *from.modifier() == Modifier::None && from.base().parse::<CommitId>().is_err();
+        if may_be_branch && let Some(created) = self.without_lookup(repository, fork).await {
+            return created;
+        }
         let (repository, commit) = self.resolve_commit(repository, from).await?;
         let create =
             pb::CreateBranch { repository: repository.id, name: name.to_string(), commit: commit.id.to_vec(), hidden };

@@ -27,7 +27,7 @@ impl Rename {
 impl Operation for Rename {
     const NAME: &str = "rename";
 
-    async fn plan(&self, Context { engine, repository, branch }: Context<'_>) -> Result<Plan> {
+    async fn plan(&self, Context { engine, repository, branch, .. }: Context<'_>) -> Result<Plan> {
         let (trees, from, to) = (&repository.trees, self.range(&self.from), self.range(&self.to));
         let before = engine.fold_sealed(repository, branch).await?;
         if trees.totals(before, from.clone()).await?.objects == 0 {
@@ -35,13 +35,13 @@ impl Operation for Rename {
         }
         let others = trees.graft(before, TreeId::EMPTY, std::slice::from_ref(&from)).await?;
         let may_collide = !self.overwrite && trees.totals(others, to.clone()).await?.objects > 0;
-        let mut moving = trees.scan(before, from.clone()).await?;
+        let (mut moving, mut staying) = (trees.scan(before, from.clone()).await?, trees.finder(others));
         // Paths that share a prefix keep their order under another.
         let moved = async_stream::try_stream! {
             while let Some((old, entry)) = moving.next().await? {
                 let path = format!("{}{}", self.to, &old[self.from.len()..]);
                 path.parse::<ObjectPath>()?;
-                if may_collide && trees.get(others, &path).await?.is_some() {
+                if may_collide && staying.get(&path, |_| None).await?.is_some() {
                     Err(Error::WouldOverwrite(path.clone()))?;
                 }
                 yield Change { path, entry: Some(entry) };

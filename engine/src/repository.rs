@@ -62,7 +62,7 @@ pub struct Repository {
 impl Repository {
     /// The URL of an address in the namespace.
     pub(crate) fn url_of(&self, address: &str) -> String {
-        format!("{}/{address}", self.info.namespace_url.trim_end_matches('/'))
+        [self.info.namespace_url.trim_end_matches('/'), "/", address].concat()
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use varve_model::{BranchName, Commit, KeyRange, Metadata, RefExpr, RepositoryName, TreeId};
 
-use crate::landing::{Context, Description, Head, Operation, Plan};
+use crate::landing::{Context, Description, Head, Operation, Plan, Sealing};
 use crate::{Actor, Cause, Engine, Result};
 
 #[derive(Debug, Clone, Default)]
@@ -18,7 +18,7 @@ struct Discarding(KeyRange);
 
 impl Operation for Discarding {
     const NAME: &str = "reset";
-    const SEALS: bool = false;
+    const SEALING: Sealing = Sealing::Never;
 
     async fn plan(&self, Context { repository, branch, .. }: Context<'_>) -> Result<Plan> {
         // Compaction may have folded some of the changes into the base.
@@ -31,6 +31,7 @@ struct Moving(Arc<Commit>);
 
 impl Operation for Moving {
     const NAME: &str = "reset";
+    const SEALING: Sealing = Sealing::IfStaged;
 
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
@@ -47,6 +48,7 @@ pub(crate) struct Replacing {
 
 impl Operation for Replacing {
     const NAME: &str = "replace";
+    const SEALING: Sealing = Sealing::IfStaged;
 
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;

@@ -7,6 +7,7 @@ use varve_proto::query::Kind as Query;
 use varve_proto::resolve::{Candidate, Only, Staged as Wanted};
 use varve_proto::{self as pb, resolved};
 
+use crate::commits::Ancestors;
 use crate::repository::Repository;
 use crate::{Actor, Cause, Engine, Error, Result};
 
@@ -20,6 +21,7 @@ pub(crate) struct Branch {
     pub base: TreeId,
     /// The newest sealed generation.
     pub sealed: Option<u64>,
+    pub has_open_writes: bool,
     pub needs_compaction: bool,
     /// Its repository's rules, if it was resolved with them.
     protection: Option<Arc<pb::Protection>>,
@@ -37,6 +39,7 @@ impl TryFrom<pb::Branch> for Branch {
                 head_tree: record.head_tree[..].try_into()?,
                 base: record.base[..].try_into()?,
                 sealed: record.sealed.last().map(|generation| generation.number),
+                has_open_writes: record.open.is_some_and(|open| open.writes > 0),
                 needs_compaction: record.needs_compaction(),
                 protection: None,
             })
@@ -179,6 +182,9 @@ impl Engine {
         let repository = self.open_and_remember(&record, version)?;
         let pointed = match found.target.ok_or_else(|| Error::bad_answer("no target"))? {
             resolved::Target::Branch(branch) => {
+                if branch.needs_compaction() {
+                    self.job_due.notify_one();
+                }
                 let protection = record.protection.map(Arc::new);
                 Pointed::Branch(Branch { protection, ..branch.try_into()? }, found.staged.unwrap_or_default())
             }
@@ -194,6 +200,7 @@ impl Engine {
             (Pointed::Commit(commit), Modifier::Steps(_) | Modifier::At(..)) => commit,
             _ => Err(Invalid::value("ref", &reference.to_string(), "only a branch can be followed by '@' or '$'"))?,
         };
+        let mut ancestors = Ancestors::new(self, repository);
         for step in reference.steps() {
             let (times, parent) = match *step {
                 Step::Ancestor(times) => (times, 0),
@@ -207,7 +214,7 @@ impl Engine {
                         Invalid::value("ref", &reference.to_string(), "the commit has no such parent").into()
                     }
                 })?;
-                commit = self.load_ancestor(repository, id).await?;
+                commit = ancestors.load(id).await?;
             }
         }
         Ok(Pointed::Commit(commit))

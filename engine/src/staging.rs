@@ -70,6 +70,12 @@ impl Target {
         })
     }
 
+    /// For a write with no precondition, which needs to know nothing of its branch.
+    pub(crate) fn unseen(actor: &Actor, repository: Repository, branch: &BranchName, path: &ObjectPath) -> Self {
+        let (actor, branch, path) = (actor.clone(), branch.clone(), path.clone());
+        Self { actor, repository, branch, path, base: TreeId::EMPTY, staged: None }
+    }
+
     /// Stores the object's file in this class of the blockstore's.
     pub fn in_storage_class(mut self, class: &str) -> Self {
         self.repository.namespace = self.repository.namespace.with_storage_class(class);
@@ -133,19 +139,22 @@ impl Engine {
     }
 
     pub(crate) async fn stage(&self, target: &Target, staging: Staging<'_>) -> Result<()> {
-        let mut result = self.stage_once(target, staging).await;
-        if !matches!(result, Err(Error::Stale)) {
-            return result;
+        match self.stage_once(target, staging).await {
+            Err(Error::Stale) => Box::pin(self.stage_in_turn(target, staging)).await,
+            other => other,
         }
-        // The base changed after it was read. With the turn it holds still, however busy the branch is.
+    }
+
+    /// For when the base changed after it was read. With the turn it holds still, however busy the branch is.
+    async fn stage_in_turn(&self, target: &Target, staging: Staging<'_>) -> Result<()> {
         let _turn = self.client.turn(target.repository.id, target.branch.as_str()).await?;
         for _ in 0..ATTEMPTS {
-            result = self.stage_once(&self.look_again(target).await?, staging).await;
-            if !matches!(result, Err(Error::Stale)) {
-                break;
+            match self.stage_once(&self.look_again(target).await?, staging).await {
+                Err(Error::Stale) => {}
+                other => return other,
             }
         }
-        result
+        Err(Error::Stale)
     }
 
     async fn stage_once(&self, target: &Target, staging: Staging<'_>) -> Result<()> {

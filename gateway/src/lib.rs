@@ -3,11 +3,12 @@
 //! `router` sends a request with an AWS signature or a bucket's host name to `s3`, and one under `/api/v1` to
 //! `rest`. Each authenticates it in one place, translates it into a call on the engine, and maps the engine's errors
 //! in one exhaustive match. Neither holds any version control logic. `signed` serves the presigned URLs that the
-//! blockstore cannot.
+//! blockstore cannot. Before any of them, `admission` sheds the load that cannot be served.
 //!
 //! What they share is HTTP's own: `download` (ranges and conditional reads), `conditions` (conditional
 //! writes), `headers`, `query` and `request_body`.
 
+mod admission;
 mod conditions;
 mod download;
 mod headers;

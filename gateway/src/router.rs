@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use http::header::{CONNECTION, EXPECT, X_CONTENT_TYPE_OPTIONS};
+use http::header::{CONNECTION, EXPECT, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Request, StatusCode};
 use hyper::body::Incoming;
 use tokio::sync::Semaphore;
@@ -14,11 +14,14 @@ use tower_http::cors::CorsLayer;
 use varve_auth::Auth;
 use varve_engine::{Engine, Error};
 
+use crate::admission::Admission;
 use crate::headers::text;
 use crate::request_body::RequestBody;
 use crate::{Settings, rest, s3, signed};
 
-const REQUESTS_IN_FLIGHT: usize = 4096;
+/// Those that wait, and slow ones, too.
+pub(crate) const REQUESTS_IN_FLIGHT: usize = 4096;
+const REQUESTS_A_CORE: usize = 128;
 
 /// What every handler can reach.
 pub(crate) struct Shared {
@@ -33,12 +36,15 @@ pub struct Gateway {
     s3: s3::Api,
     cors: Option<CorsLayer>,
     requests: Semaphore,
+    admission: Admission,
     open: AtomicBool,
 }
 
 impl Gateway {
     /// It answers only health checks until [`Self::open`].
     pub fn new(engine: Arc<Engine>, auth: Arc<Auth>, settings: Settings) -> Arc<Self> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let admission = Admission::new(settings.max_requests.unwrap_or(REQUESTS_A_CORE * cores));
         let (cors, shared) = (settings.cors(), Arc::new(Shared { engine, auth, settings }));
         let (rest, s3) = (rest::Api::new(shared.clone()), s3::Api::new(&shared));
         Arc::new(Self {
@@ -47,6 +53,7 @@ impl Gateway {
             s3,
             cors,
             requests: Semaphore::new(REQUESTS_IN_FLIGHT),
+            admission,
             open: AtomicBool::new(false),
         })
     }
@@ -93,19 +100,29 @@ impl Gateway {
             "/api/v1/healthcheck" => return self.rest.handle(request).await,
             _ => {}
         }
-        let admitted = match self.requests.try_acquire() {
-            _ if !open => Err(Error::Unavailable("the gateway is still starting".into())),
-            slot => slot.map_err(|_| Error::Overloaded),
-        };
         let is_rest = !is_s3 && request.uri().path().starts_with("/api/v1/");
         let is_token = !is_s3 && request.uri().path() == signed::PATH;
-        match admitted {
-            Ok(_slot) if is_rest => self.rest.handle(request).await,
-            Ok(_slot) if is_token => signed::handle(&self.shared.engine, request).await.into_response(),
-            Ok(_slot) => self.s3.handle(request).await,
-            Err(error) if is_rest || is_token => rest::Failure::from(error).into_response(),
-            Err(error) => s3::error_response(s3::from_engine(error)),
-        }
+        let serve = async {
+            if is_rest {
+                self.rest.handle(request).await
+            } else if is_token {
+                Box::pin(signed::handle(&self.shared.engine, request)).await.into_response()
+            } else {
+                Box::pin(self.s3.handle(request)).await
+            }
+        };
+        let error = match self.requests.try_acquire() {
+            _ if !open => Error::Unavailable("the gateway is still starting".into()),
+            Ok(_slot) if let Some(response) = self.admission.run(serve).await => return response,
+            _ => Error::Overloaded,
+        };
+        let mut refusal = match is_rest || is_token {
+            true => rest::Failure::from(error).into_response(),
+            false => s3::error_response(s3::from_engine(error)),
+        };
+        // Nothing has run, so any request may be sent again.
+        refusal.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        refusal
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Settings {
     pub public_url: Option<Origin>,
     /// The `x-amz-server-side-encryption` that the blockstore applies to everything, which a client may ask for.
     pub encryption: Option<&'static str>,
+    /// How many requests are worked on at once, if not a number that follows the cores.
+    pub max_requests: Option<usize>,
 }
 
 /// A DNS name, in lower case.

@@ -2,7 +2,7 @@ use sha2::{Digest, Sha256};
 
 use crate::entry::text_bytes;
 use crate::limits::COMMIT_TEXT_BYTES;
-use crate::{CommitId, Invalid, Metadata, TreeId};
+use crate::{CommitId, Invalid, Metadata, Outline, TreeId};
 
 /// Everything that a commit's id covers.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub struct Commit {
     /// One more than the highest of its parents', so an ancestor's is always lower. A root commit has 1.
     pub generation: u64,
     pub content: CommitContent,
+    /// Where it differs from its parent, if it has just one and that is known.
+    pub outline: Option<Outline>,
 }
 
 impl CommitContent {

@@ -1,7 +1,7 @@
 use varve_model as model;
 use varve_model::{CommitId, Invalid};
 
-use crate::{Attributes, Checksum, Commit, Entry, KeyRange, PartRun};
+use crate::{Attributes, Checksum, Commit, Entry, KeyRange, Outline, PartRun};
 
 impl From<model::Attributes> for Attributes {
     fn from(model::Attributes { content_type, headers, metadata }: model::Attributes) -> Self {
@@ -39,8 +39,28 @@ impl From<model::KeyRange> for KeyRange {
     }
 }
 
+impl From<model::Outline> for Outline {
+    fn from(outline: model::Outline) -> Self {
+        match outline {
+            model::Outline::Paths(paths) => Self { paths, ranges: Vec::new() },
+            model::Outline::Ranges(ranges) => {
+                Self { paths: Vec::new(), ranges: ranges.into_iter().map(Into::into).collect() }
+            }
+        }
+    }
+}
+
+impl From<Outline> for model::Outline {
+    fn from(Outline { paths, ranges }: Outline) -> Self {
+        if ranges.is_empty() {
+            return Self::Paths(paths);
+        }
+        Self::Ranges(ranges.into_iter().map(|KeyRange { start, end }| model::KeyRange { start, end }).collect())
+    }
+}
+
 impl From<model::Commit> for Commit {
-    fn from(model::Commit { id, generation, content }: model::Commit) -> Self {
+    fn from(model::Commit { id, generation, content, outline }: model::Commit) -> Self {
         Self {
             id: id.to_vec(),
             generation,
@@ -50,6 +70,7 @@ impl From<model::Commit> for Commit {
             message: content.message,
             time_ms: content.time_ms,
             metadata: content.metadata,
+            outline: outline.map(Into::into),
         }
     }
 }
@@ -58,6 +79,7 @@ impl TryFrom<Commit> for model::Commit {
     type Error = Invalid;
 
     fn try_from(commit: Commit) -> Result<Self, Invalid> {
+        let outline = commit.outline.map(Into::into);
         let content = model::CommitContent {
             tree: commit.tree[..].try_into()?,
             parents: commit.parents.iter().map(|id| id[..].try_into()).collect::<Result<_, _>>()?,
@@ -66,6 +88,6 @@ impl TryFrom<Commit> for model::Commit {
             time_ms: commit.time_ms,
             metadata: commit.metadata,
         };
-        Ok(Self { id: commit.id[..].try_into()?, generation: commit.generation, content })
+        Ok(Self { id: commit.id[..].try_into()?, generation: commit.generation, content, outline })
     }
 }

@@ -4,7 +4,7 @@
 use varve_model::BranchPattern;
 
 use crate::{Actor, Branch, Cause, Condition, Empty, Entry, Generation, Protection, Refusal, Task, Upload};
-use crate::{PullRequest, condition, pull_request, refusal, task};
+use crate::{Commit, Land, PullRequest, condition, land, pull_request, refusal, task};
 
 /// How long a claim on a job lasts unless it is renewed.
 pub const JOB_LEASE_MS: u64 = 10_000;
@@ -80,6 +80,12 @@ impl Branch {
         self.sealed.len() >= COMPACT_AT_SEALED
             || self.generations().map(|generation| generation.deletes).sum::<u64>() >= COMPACT_AT_DELETES
             || self.generations().map(|generation| generation.writes).sum::<u64>() >= COMPACT_AT_WRITES
+    }
+}
+
+impl Land {
+    pub fn new_commit(&self) -> Option<&Commit> {
+        if let Some(land::Head::NewCommit(commit)) = &self.head { Some(commit) } else { None }
     }
 }
 

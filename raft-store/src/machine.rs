@@ -4,6 +4,7 @@ use std::io;
 
 use futures::{Stream, StreamExt};
 use openraft::storage::{EntryResponder, RaftSnapshotBuilder, RaftStateMachine};
+use rocksdb::WriteOptions;
 use tokio::task::spawn_blocking;
 use varve_proto::log_entry::Payload;
 use varve_proto::{BatchResult, LogEntry, Proposal, proposal};
@@ -40,7 +41,10 @@ impl State {
         let mut txn = Transaction::new(View::new(&database.db));
         let results = entries.into_iter().map(|entry| apply::entry(&mut txn, entry)).collect::<io::Result<_>>()?;
         self.uptime().observe(txn.uptime_ms);
-        database.db.write(txn.into_batch()).map_err(io::Error::other)?;
+        // The batch is in order, so each key's place is found from the last one's.
+        let mut options = WriteOptions::default();
+        options.set_memtable_insert_hint_per_batch(true);
+        database.db.write_opt(txn.into_batch(), &options).map_err(io::Error::other)?;
         Ok(results)
     }
 }

@@ -1,5 +1,7 @@
 //! Typed, bounded reads of the replicated state, the same for a query's snapshot and for a transaction.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 
@@ -13,6 +15,8 @@ use crate::keys::{self, Keys};
 /// The most records, and roughly the most bytes, in one answer.
 const PAGE_RECORDS: usize = 10_000;
 const PAGE_BYTES: usize = 1 << 20;
+const RECENT_RECORDS: usize = 16;
+const RECENT_RECORD_BYTES: usize = 4096;
 
 pub type Record = (Box<[u8]>, Box<[u8]>);
 pub type Scan<'a> = Box<dyn Iterator<Item = io::Result<Record>> + 'a>;
@@ -163,23 +167,48 @@ pub trait Records {
 }
 
 /// The state at one moment.
-pub struct View<'a>(rocksdb::Snapshot<'a>);
+pub struct View<'a> {
+    snapshot: rocksdb::Snapshot<'a>,
+    /// The last few small records that were read, newest last. The commands or queries of one batch mostly begin with
+    /// the same repository and branch.
+    recent: RefCell<VecDeque<Recent>>,
+}
+
+struct Recent {
+    key: Vec<u8>,
+    value: Vec<u8>,
+}
 
 impl<'a> View<'a> {
     pub fn new(db: &'a DB) -> Self {
-        Self(db.snapshot())
+        Self { snapshot: db.snapshot(), recent: RefCell::default() }
     }
 }
 
 impl Records for View<'_> {
     fn get_bytes(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        self.0.get(key).map_err(io::Error::other)
+        let mut recent = self.recent.borrow_mut();
+        if let Some(found) = recent.iter().rfind(|found| found.key == key) {
+            return Ok(Some(found.value.clone()));
+        }
+        let value = self.snapshot.get(key).map_err(io::Error::other)?;
+        if let Some(value) = value.as_ref().filter(|value| value.len() <= RECENT_RECORD_BYTES) {
+            if recent.len() == RECENT_RECORDS {
+                recent.pop_front();
+            }
+            recent.push_back(Recent { key: key.to_vec(), value: value.clone() });
+        }
+        Ok(value)
     }
 
     fn scan(&self, keys: Range<Vec<u8>>) -> Scan<'_> {
         if keys.is_empty() {
             return Box::new(std::iter::empty());
         }
-        Box::new(self.0.iterator_opt(IteratorMode::Start, bounded(keys)).map(|record| record.map_err(io::Error::other)))
+        Box::new(
+            self.snapshot
+                .iterator_opt(IteratorMode::Start, bounded(keys))
+                .map(|record| record.map_err(io::Error::other)),
+        )
     }
 }

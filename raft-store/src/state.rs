@@ -21,6 +21,7 @@ use crate::{database, keys};
 const POINTER_FILE: &str = "state";
 const DIRECTORY_PREFIX: &str = "state-";
 const BLOCK_CACHE_BYTES: usize = 64 << 20;
+const MEMTABLE_FILTER_SHARE: f64 = 0.02;
 
 /// A handle on the replicated state.
 #[derive(Clone)]
@@ -71,7 +72,12 @@ impl Database {
         table.set_block_cache(&Cache::new_lru_cache(BLOCK_CACHE_BYTES));
         table.set_bloom_filter(10.0, false);
         table.set_cache_index_and_filter_blocks(true);
-        let db = database::open(&directory.path, create, |options| options.set_block_based_table_factory(&table))?;
+        let db = database::open(&directory.path, create, |options| {
+            options.set_block_based_table_factory(&table);
+            // Most lookups of a staged change find none.
+            options.set_memtable_prefix_bloom_ratio(MEMTABLE_FILTER_SHARE);
+            options.set_memtable_whole_key_filtering(true);
+        })?;
         Ok(Self { db, number, directory })
     }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 use varve_model::{Entry, TreeId};
 
-use crate::encoding::Child;
-use crate::file::File;
+use crate::block::Position;
+use crate::file::{Child, File};
 use crate::{Error, Result, Trees};
 
 const FILES_AT_ONCE: usize = 16;
@@ -71,15 +71,33 @@ impl Check {
         if wanted.described.as_ref().is_some_and(|described| *described != file.describe()) {
             return Err(Error::Corrupt(file.id, "it is not what its parent says"));
         }
-        let apart = file.children().is_sorted_by(|a, b| a.last < b.first);
-        if !apart || !(0..file.len()).map(|index| file.record(index).0).is_sorted_by(|a, b| a < b) {
+        let (children, entries) = (file.children(), if file.level == 0 { entries(file)? } else { Vec::new() });
+        let apart = children.is_sorted_by(|a, b| a.last < b.first);
+        if !apart || children.iter().any(|child| child.first > child.last) || !entries.is_sorted_by(|a, b| a.0 < b.0) {
             return Err(Error::Corrupt(file.id, "its keys are out of order"));
         }
         for child in file.children() {
             self.want(Wanted { id: child.id, described: Some(child.clone()), holder: wanted.holder.clone() });
         }
-        (0..file.len()).filter(|_| file.level == 0).map(|index| file.entry(index)).collect()
+        Ok(entries)
     }
+}
+
+fn entries(range: &File) -> Result<Vec<(String, Entry)>> {
+    let (mut entries, mut position) = (Vec::new(), Position::default());
+    for block in (0..range.len()).map(|index| range.block(index)) {
+        let start = entries.len();
+        position.start(block);
+        entries.push(range.decode(position.record(block))?);
+        while position.advance(block) {
+            entries.push(range.decode(position.record(block))?);
+        }
+        let sizes = entries[start..].iter().map(|(_, entry)| entry.size).fold(0, u64::saturating_add);
+        if position.record(block).key != block.last || sizes != block.totals().1 {
+            return Err(Error::Corrupt(range.id, "a block is not what its range says"));
+        }
+    }
+    Ok(entries)
 }
 
 #[cfg(test)]
@@ -87,14 +105,20 @@ mod tests {
     use varve_blockstore::Blockstore;
 
     use super::*;
-    use crate::encoding::{encode_child, encode_entry};
+    use crate::block::{Block, BlockDraft};
     use crate::file::Draft;
+    use crate::record::Encoder;
     use crate::{Cache, Shape};
 
     fn range(keys: &[&str]) -> File {
-        let mut draft = Draft::default();
-        keys.iter().for_each(|key| draft.push(key.as_bytes(), &encode_entry(&Entry::default())));
-        draft.finish(0).unwrap()
+        range_ending(keys, keys[keys.len() - 1])
+    }
+
+    fn range_ending(keys: &[&str], last: &str) -> File {
+        let (mut block, mut draft) = (BlockDraft::default(), Draft::default());
+        keys.iter().for_each(|key| block.push(Encoder::default().encode(key, &Entry::default())));
+        draft.push_block(Block { last: last.as_bytes(), ..block.finish() });
+        draft.finish(0)
     }
 
     /// Stores a metarange over the ranges, each under its true hash, and returns what the check finds wrong.
@@ -105,10 +129,10 @@ mod tests {
         for range in ranges {
             let mut child = range.describe();
             change(&mut child);
-            root.push(&child.last, &encode_child(&child));
+            root.push_child(child);
             trees.clone().store(range).await.unwrap();
         }
-        let (root, mut check, mut faults) = (root.finish(1).unwrap(), Check::new(trees.clone()), Vec::new());
+        let (root, mut check, mut faults) = (root.finish(1), Check::new(trees.clone()), Vec::new());
         check.add(root.id, "a commit");
         trees.store(root).await.unwrap();
         while let Some(file) = check.next().await.unwrap() {
@@ -121,6 +145,7 @@ mod tests {
     async fn a_tree_that_was_written_wrongly_is_found_although_its_hashes_match() {
         assert!(faults(vec![range(&["a", "b"]), range(&["c"])], |_| {}).await.is_empty());
         assert_eq!(faults(vec![range(&["a"])], |child| child.objects += 1).await, ["it is not what its parent says"]);
+        assert_eq!(faults(vec![range_ending(&["a", "b"], "c")], |_| {}).await, ["a block is not what its range says"]);
         assert_eq!(faults(vec![range(&["a", "c", "b", "d"])], |_| {}).await, ["its keys are out of order"]);
         assert_eq!(faults(vec![range(&["a", "c"]), range(&["b", "d"])], |_| {}).await, ["its keys are out of order"]);
     }

@@ -1,7 +1,6 @@
 use varve_model::{KeyRange, TreeId};
 
 use crate::builder::Builder;
-use crate::cursor::{Cursor, Item};
 use crate::{Result, Trees};
 
 impl Trees {
@@ -14,35 +13,11 @@ impl Trees {
         }
         let (mut builder, mut rest) = (Builder::new(self), KeyRange::all());
         for range in ranges {
-            self.copy(stock, KeyRange { start: rest.start, end: range.start.clone() }, &mut builder).await?;
+            builder.copy(stock, KeyRange { start: rest.start, end: range.start.clone() }).await?;
             rest.start = range.end.clone();
-            self.copy(scion, range, &mut builder).await?;
+            builder.copy(scion, range).await?;
         }
-        self.copy(stock, rest, &mut builder).await?;
+        builder.copy(stock, rest).await?;
         builder.finish().await
-    }
-
-    async fn copy(&self, tree: TreeId, range: KeyRange, builder: &mut Builder) -> Result<()> {
-        let mut cursor = Cursor::open(self, tree, range).await?;
-        builder.note_stored(tree);
-        while let Some(item) = cursor.item() {
-            match item {
-                Item::Entry { key, value } => builder.push_entry(key, value)?,
-                // The last file of a level ends where its tree does, and not at a cut.
-                Item::Subtree(child)
-                    if cursor.covers(child) && builder.is_at_cut(child.level) && !cursor.is_at_last() =>
-                {
-                    builder.push_subtree(child)?
-                }
-                Item::Subtree(child) => {
-                    builder.note_stored(child.id);
-                    cursor.descend().await?;
-                    continue;
-                }
-            }
-            cursor.skip();
-            builder.upload().await?;
-        }
-        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Immutable trees of entries, which is what a commit points at.
 //!
-//! Leaves (ranges) hold sorted entries. Inner files (metaranges) hold each child's first and last key, hash
+//! Leaves (ranges) hold sorted entries, in blocks. Inner files (metaranges) hold each child's first and last key, hash
 //! and totals, in as many levels as the tree needs. Where a file ends depends only on the items since the
 //! last cut, so **the same entries always give the same tree**, and two trees that differ a little share
 //! most of their files.
@@ -13,22 +13,35 @@
 //! are equal, and unequal ids prove nothing: only a diff can tell.
 
 mod apply;
+mod block;
 mod builder;
+mod cache;
 mod check;
 mod cursor;
+mod deferred;
 mod diff;
+mod disk;
 mod encoding;
 mod file;
+mod finder;
 mod graft;
 mod merge;
+mod outline;
+mod read_ahead;
+mod record;
 mod shape;
 mod trees;
 
+pub use cache::Cache;
 pub use check::{Check, Checked};
+pub use deferred::Deferred;
 pub use diff::{Diff, Difference, Scan};
+pub use disk::DiskCache;
+pub use finder::Finder;
 pub use merge::{Comparison, MergeOutcome, Strategy, ThreeWay};
+pub use read_ahead::Intent;
 pub use shape::Shape;
-pub use trees::{Cache, Summary, Totals, Trees};
+pub use trees::{Summary, Totals, Trees};
 use varve_model::{Entry, TreeId};
 
 #[derive(Debug, thiserror::Error)]
@@ -39,6 +52,8 @@ pub enum Error {
     Corrupt(TreeId, &'static str),
     #[error("changes to a tree must be in order, one for each path")]
     Unordered,
+    #[error("a tree that this one is built on could not be stored")]
+    Unstored,
     #[error("work on a tree was interrupted: {0}")]
     Interrupted(#[from] tokio::task::JoinError),
 }

@@ -1,17 +1,19 @@
 //! Three-way merge: what changed from the base to the source, judged against the destination.
+//!
+//! Where only the source has changed a subtree, a merge takes the source's whole, and neither reads nor writes it.
 
-use std::collections::VecDeque;
-
-use futures::future::try_join_all;
 use futures::stream;
 use varve_model::{Entry, KeyRange, TreeId};
 
-use crate::{Change, Diff, Difference, Error, Result, Trees};
+use crate::apply::{Edit, Swap};
+use crate::cursor::{Cursor, Item};
+use crate::diff::{Place, Sides};
+use crate::file::Child;
+use crate::read_ahead::{ReadAhead, counterpart};
+use crate::{Change, Diff, Difference, Error, Intent, Result, Trees};
 
 /// The most conflicting paths that a failed merge names.
 const NAMED_CONFLICTS: usize = 100;
-/// The most paths that are looked up in the destination at once.
-const LOOKUPS: usize = 64;
 
 /// What to do about a path that both sides changed differently.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -48,48 +50,143 @@ fn compare(change: Difference, destination: Option<&Entry>) -> Option<Comparison
 
 /// What a merge would bring, in order.
 pub struct ThreeWay {
-    trees: Trees,
+    /// From the base to the source.
     changes: Diff,
-    destination: TreeId,
-    ready: VecDeque<Comparison>,
-    /// Doubles with each round, so that a short page looks up little.
-    lookups: usize,
+    destination: Cursor,
+    ahead: ReadAhead,
+}
+
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
+enum Finding {
+    Entry(Comparison),
+    /// The destination has the base's subtree, and nothing else where the source has its own.
+    Subtree(Swap),
+}
+
+/// The subtrees that the two sides are at, if they take each other's place and nothing else's.
+fn swap_at(Diff { left, right, .. }: &Diff) -> Option<Swap> {
+    let ends_before =
+        |child: &Child, other: &Cursor| other.item().is_none_or(|item| child.last.as_slice() < item.first());
+    let (old, new) = match (left.subtree(), right.subtree()) {
+        (Some(old), Some(new)) if (old.level, &old.last) == (new.level, &new.last) => (Some(old), Some(new)),
+        (Some(old), _) if ends_before(old, right) => (Some(old), None),
+        (_, Some(new)) if ends_before(new, left) => (None, Some(new)),
+        _ => return None,
+    };
+    // The last file of a level ends where its tree does, and not at a cut.
+    (new.is_none() || !right.is_at_last()).then(|| Swap { old: old.cloned(), new: new.cloned() })
 }
 
 impl ThreeWay {
+    /// Lets it read ahead from the start, and just as far as is of use.
+    pub fn intend(&mut self, intent: Intent) {
+        self.changes.intend(intent);
+    }
+
     pub async fn next(&mut self) -> Result<Option<Comparison>> {
-        while self.ready.is_empty() {
-            let mut changes = Vec::new();
-            while changes.len() < self.lookups
-                && let Some(change) = self.changes.next().await?
-            {
-                changes.push(change);
-            }
-            if changes.is_empty() {
-                break;
-            }
-            let lookups: Vec<_> = changes.iter().map(|change| self.trees.get(self.destination, &change.path)).collect();
-            let found = try_join_all(lookups).await?;
-            self.ready
-                .extend(changes.into_iter().zip(found).filter_map(|(change, found)| compare(change, found.as_ref())));
-            self.lookups = (2 * self.lookups).min(LOOKUPS);
-        }
-        Ok(self.ready.pop_front())
+        Ok(match self.find(false).await? {
+            Some(Finding::Entry(comparison)) => Some(comparison),
+            _ => None,
+        })
     }
 
     pub fn seek(&mut self, key: &[u8]) {
-        self.ready.retain(|ready| ready.change.path.as_bytes() >= key);
         self.changes.seek(key);
-        self.lookups = 1;
     }
 
-    /// The next change to make, under the strategy.
-    async fn next_change(&mut self, strategy: Strategy) -> std::result::Result<Option<Change>, Stop> {
-        while let Some(Comparison { change, conflict }) = self.next().await? {
-            match strategy {
-                Strategy::Refuse if conflict => return Err(Stop::Conflict(change.path)),
-                Strategy::DestinationWins if conflict => {}
-                _ => return Ok(Some(Change { path: change.path, entry: change.right })),
+    /// Gives a whole subtree only if `by_subtree`.
+    async fn find(&mut self, by_subtree: bool) -> Result<Option<Finding>> {
+        while let Some(place) = self.changes.skip_equal() {
+            match place {
+                Place::Entries(sides) => {
+                    let Some(change) = self.changes.take(sides)? else { continue };
+                    let found = self.destination.find(&change.path, |_| {}).await?;
+                    if let Some(comparison) = compare(change, found.as_ref()) {
+                        return Ok(Some(Finding::Entry(comparison)));
+                    }
+                }
+                Place::Subtrees(sides) => {
+                    let Some(swap) = swap_at(&self.changes) else {
+                        self.descend(sides, by_subtree).await?;
+                        continue;
+                    };
+                    let held = self.held_at(&swap).await?;
+                    let is_held = |side: &Option<Child>| held == Some(side.as_ref().map(|child| child.id));
+                    if !(is_held(&swap.new) || (by_subtree && is_held(&swap.old))) {
+                        self.descend(sides, by_subtree).await?;
+                        continue;
+                    }
+                    swap.old.iter().for_each(|_| self.changes.left.skip());
+                    swap.new.iter().for_each(|_| self.changes.right.skip());
+                    if !is_held(&swap.new) {
+                        return Ok(Some(Finding::Subtree(swap)));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// What the destination has from the first key of a swap to its last, if that is nothing or just one subtree.
+    async fn held_at(&mut self, swap: &Swap) -> Result<Option<Option<TreeId>>> {
+        let Some(Child { first, last, level, .. }) = swap.sides().min_by_key(|child| &child.first) else {
+            return Ok(None);
+        };
+        self.destination.seek(first);
+        loop {
+            match self.destination.item().filter(|item| item.first() <= last.as_slice()) {
+                None => return Ok(Some(None)),
+                Some(Item::Subtree(child)) if (&child.level, &child.last) == (level, last) => {
+                    return Ok(Some(Some(child.id)));
+                }
+                // It may have nothing there, if it only reaches across.
+                Some(Item::Subtree(child)) if child.level > *level || (child.first < *first && child.last > *last) => {
+                    self.destination.descend().await?;
+                }
+                Some(_) => return Ok(None),
+            }
+        }
+    }
+
+    /// Opens the destination's file for the same place at the same time.
+    async fn descend(&mut self, sides: Sides, by_subtree: bool) -> Result<()> {
+        let Self { changes: Diff { left, right, ahead: [left_ahead, right_ahead], pace }, destination, ahead } = self;
+        let Some(opening) = if sides.0 { &*left } else { &*right }.subtree() else { return Ok(()) };
+        let lowest = [&*left, &*right].into_iter().filter_map(|side| Some(side.item()?.first())).min();
+        destination.seek(lowest.unwrap_or_default());
+        while destination.subtree().is_some_and(|child| child.level > opening.level && child.first <= opening.last) {
+            destination.descend().await?;
+        }
+        let opens =
+            destination.subtree().is_some_and(|child| child.level == opening.level && child.first <= opening.last);
+        let worth = |before: &Child, child: &Child| {
+            let [old, new, held] = [&*left, right, destination].map(|cursor| counterpart(cursor, child));
+            let (old, new, held) = (old?, new?, held?);
+            let same = |a: Option<&Child>, b: Option<&Child>| a.map(|child| child.id) == b.map(|child| child.id);
+            let is_swap = old.zip(new).is_none_or(|(old, new)| old.last == new.last);
+            let is_unread = same(old, new) || (is_swap && (same(held, new) || (by_subtree && same(held, old))));
+            Some(if is_unread { 0 } else { pace.worth(before, child, old.is_none() || new.is_none()) })
+        };
+        let moving = [(sides.0, left_ahead, &*left), (sides.1, right_ahead, right), (opens, ahead, destination)];
+        for (_, ahead, cursor) in moving.into_iter().filter(|(moves, ..)| *moves) {
+            ahead.run(cursor, pace.items_ahead(1), worth);
+        }
+        let destination = async { if opens { self.destination.descend().await } else { Ok(()) } };
+        futures::try_join!(self.changes.descend(sides), destination).map(drop)
+    }
+
+    /// The next edit to make, under the strategy.
+    async fn next_edit(&mut self, strategy: Strategy) -> std::result::Result<Option<Edit>, Stop> {
+        while let Some(finding) = self.find(true).await? {
+            match (finding, strategy) {
+                (Finding::Subtree(swap), _) => return Ok(Some(Edit::Subtree(swap.into()))),
+                (Finding::Entry(Comparison { change, conflict: true }), Strategy::Refuse) => {
+                    return Err(Stop::Conflict(change.path));
+                }
+                (Finding::Entry(Comparison { conflict: true, .. }), Strategy::DestinationWins) => {}
+                (Finding::Entry(Comparison { change, .. }), _) => {
+                    return Ok(Some(Edit::Entry(Change { path: change.path, entry: change.right })));
+                }
             }
         }
         Ok(None)
@@ -115,8 +212,9 @@ impl Trees {
         destination: TreeId,
         range: KeyRange,
     ) -> Result<ThreeWay> {
-        let changes = self.diff(base, source, range).await?;
-        Ok(ThreeWay { trees: self.clone(), changes, destination, ready: VecDeque::new(), lookups: 1 })
+        let destination = Cursor::open(self, if base == source { TreeId::EMPTY } else { destination }, range.clone());
+        let (changes, destination) = futures::try_join!(self.diff(base, source, range), destination)?;
+        Ok(ThreeWay { changes, destination, ahead: ReadAhead::default() })
     }
 
     pub async fn merge(
@@ -130,20 +228,21 @@ impl Trees {
             return Ok(MergeOutcome::Merged(source));
         }
         let mut comparisons = self.three_way(base, source, destination, KeyRange::all()).await?;
-        let changes = stream::try_unfold(&mut comparisons, |comparisons| async move {
-            Ok(comparisons.next_change(strategy).await?.map(|change| (change, comparisons)))
+        comparisons.intend(Intent { items: u64::MAX, ..Intent::default() });
+        let edits = stream::try_unfold(&mut comparisons, |comparisons| async move {
+            Ok(comparisons.next_edit(strategy).await?.map(|edit| (edit, comparisons)))
         });
-        let mut paths = match self.apply(destination, changes).await {
+        let mut paths = match self.edit(destination, edits).await {
             Ok(tree) => return Ok(MergeOutcome::Merged(tree)),
             Err(Stop::Failed(error)) => return Err(error),
             Err(Stop::Conflict(first)) => vec![first],
         };
-        while let Some(comparison) = comparisons.next().await? {
-            if comparison.conflict && paths.len() == NAMED_CONFLICTS {
+        while let Some(finding) = comparisons.find(true).await? {
+            let Finding::Entry(Comparison { change, conflict: true }) = finding else { continue };
+            if paths.len() == NAMED_CONFLICTS {
                 return Ok(MergeOutcome::Conflicts { paths, more: true });
-            } else if comparison.conflict {
-                paths.push(comparison.change.path);
             }
+            paths.push(change.path);
         }
         Ok(MergeOutcome::Conflicts { paths, more: false })
     }

@@ -1,34 +1,16 @@
 use std::sync::Arc;
 
-use quick_cache::Weighter;
+use bytes::Bytes;
 use tokio::task::spawn_blocking;
 use varve_blockstore::Namespace;
 use varve_model::{Entry, KeyRange, TreeId};
 
 use crate::cursor::{Cursor, Item};
 use crate::file::File;
-use crate::{Error, Result, Shape};
+use crate::{Cache, Deferred, Error, Result, Shape};
 
-const TYPICAL_FILE_BYTES: u64 = 128 << 10;
-
-/// Decompressed files, bounded in bytes. A name is a hash, so nothing here can go stale.
-#[derive(Clone)]
-pub struct Cache(Arc<quick_cache::sync::Cache<TreeId, Arc<File>, ByWeight>>);
-
-#[derive(Clone)]
-struct ByWeight;
-
-impl Weighter<TreeId, Arc<File>> for ByWeight {
-    fn weight(&self, _: &TreeId, file: &Arc<File>) -> u64 {
-        file.weight() as u64
-    }
-}
-
-impl Cache {
-    pub fn new(bytes: u64) -> Self {
-        Self(Arc::new(quick_cache::sync::Cache::with_weighter((bytes / TYPICAL_FILE_BYTES) as usize, bytes, ByWeight)))
-    }
-}
+/// Handing work to another thread costs more than hashing and compressing a file of up to this size.
+const INLINE_BYTES: usize = 512 << 10;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Summary {
@@ -47,9 +29,10 @@ pub struct Totals {
 /// The trees of one repository.
 #[derive(Clone)]
 pub struct Trees {
-    namespace: Namespace,
-    cache: Cache,
+    pub(crate) namespace: Namespace,
+    pub(crate) cache: Cache,
     pub(crate) shape: Shape,
+    pub(crate) deferred: Option<Arc<Deferred>>,
 }
 
 fn address(id: TreeId) -> String {
@@ -58,19 +41,18 @@ fn address(id: TreeId) -> String {
 
 impl Trees {
     pub fn new(namespace: Namespace, cache: Cache, shape: Shape) -> Self {
-        Self { namespace, cache, shape }
+        Self { namespace, cache, shape, deferred: None }
     }
 
     pub async fn get(&self, tree: TreeId, path: &str) -> Result<Option<Entry>> {
         let (mut id, key) = (tree, path.as_bytes());
         while id != TreeId::EMPTY {
             let file = self.load(id).await?;
-            let index = file.search(key);
-            match file.children().get(index) {
-                Some(child) if child.first.as_slice() <= key => id = child.id,
-                None if index < file.len() && file.record(index).0 == key => return Ok(Some(file.entry(index)?.1)),
-                _ => break,
+            if file.level == 0 {
+                return file.get(key);
             }
+            let child = file.children().get(file.search(key)).filter(|child| child.first.as_slice() <= key);
+            id = child.map_or(TreeId::EMPTY, |child| child.id);
         }
         Ok(None)
     }
@@ -89,7 +71,7 @@ impl Trees {
         let (mut cursor, mut totals) = (Cursor::open(self, tree, range).await?, Totals::default());
         while let Some(item) = cursor.item() {
             let (objects, bytes) = match item {
-                Item::Entry { .. } => (1, cursor.take_entry()?.1.size),
+                Item::Entry(_) => (1, cursor.take_entry()?.1.size),
                 Item::Subtree(child) if cursor.covers(child) => {
                     let whole = (child.objects, child.bytes);
                     cursor.skip();
@@ -115,30 +97,68 @@ impl Trees {
 
     /// Fetches a file once, however many callers want it.
     pub(crate) async fn load(&self, id: TreeId) -> Result<Arc<File>> {
-        self.cache.0.get_or_insert_async(&id, async { self.fetch(id).await.map(Arc::new) }).await
+        match self.deferred.as_ref().and_then(|deferred| deferred.get(id)).or_else(|| self.cache.get(id)) {
+            Some(file) => Ok(file),
+            // Boxed, so that the futures of the many walks that never fetch stay small.
+            None => Box::pin(self.cache.get_or_fetch(id, self.fetch_through_disk(id))).await,
+        }
     }
 
+    async fn fetch_through_disk(&self, id: TreeId) -> Result<File> {
+        let Some(disk) = self.cache.disk() else { return self.fetch(id).await };
+        if let Some(stored) = disk.read(id).await {
+            match verify(id, stored).await {
+                Ok(file) => return Ok(file),
+                Err(_) => disk.forget(id),
+            }
+        }
+        let stored = self.read(id).await?;
+        verify(id, stored.clone()).await.inspect(|_| disk.write(id, stored))
+    }
+
+    /// From the blockstore, whatever is cached.
     pub(crate) async fn fetch(&self, id: TreeId) -> Result<File> {
-        let stored = Box::pin(self.namespace.read(&address(id))).await.map_err(|error| match error {
+        verify(id, self.read(id).await?).await
+    }
+
+    async fn read(&self, id: TreeId) -> Result<Bytes> {
+        Box::pin(self.namespace.read(&address(id))).await.map_err(|error| match error {
             varve_blockstore::Error::NotFound(_) => Error::Corrupt(id, "it is missing from the blockstore"),
             other => other.into(),
-        })?;
-        spawn_blocking(move || File::from_stored(id, &stored)).await?
+        })
     }
 
     /// Starts to fetch a file that will be wanted soon. An error will be met again by whoever wants it.
     pub(crate) fn prefetch(&self, id: TreeId) {
-        if !self.cache.0.contains_key(&id) {
+        if let Some(slot) = self.cache.slot_to_prefetch(id) {
             let trees = self.clone();
-            tokio::spawn(async move { trees.load(id).await.map(drop) });
+            tokio::spawn(async move { drop((trees.load(id).await, slot)) });
+        }
+    }
+
+    pub(crate) async fn store(mut self, file: File) -> Result<()> {
+        match self.deferred.take() {
+            Some(deferred) => deferred.store(self, Arc::new(file)).await,
+            None => self.store_now(Arc::new(file)).await,
         }
     }
 
     /// Stores a file durably. One that is in the cache is stored too: it may be another repository's.
-    pub(crate) async fn store(self, file: File) -> Result<()> {
-        let (stored, file) = spawn_blocking(move || (file.to_stored(), file)).await?;
-        self.namespace.write(&address(file.id), stored).await?;
-        self.cache.0.insert(file.id, Arc::new(file));
+    pub(crate) async fn store_now(&self, file: Arc<File>) -> Result<()> {
+        let (stored, file) = compute(file.weight(), move || (file.to_stored(), file)).await?;
+        self.namespace.write(&address(file.id), stored.clone()).await?;
+        if let Some(disk) = self.cache.disk() {
+            disk.write(file.id, stored);
+        }
+        self.cache.insert(file);
         Ok(())
     }
+}
+
+async fn verify(id: TreeId, stored: Bytes) -> Result<File> {
+    compute(stored.len(), move || File::from_stored(id, &stored)).await?
+}
+
+async fn compute<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    if bytes <= INLINE_BYTES { Ok(work()) } else { Ok(spawn_blocking(work).await?) }
 }

@@ -132,6 +132,17 @@ pub struct ApiSettings {
     #[arg(long, env = "VARVE_TREE_CACHE_MIB", value_name = "MIB", default_value_t = 128)]
     #[arg(value_parser = clap::value_parser!(u64).range(16..=1_048_576))]
     pub tree_cache_mib: u64,
+    /// A local directory for copies of those files, which outlive a restart [default: none]
+    #[arg(long, env = "VARVE_TREE_CACHE_DIR", value_name = "DIR")]
+    pub tree_cache_dir: Option<PathBuf>,
+    /// How much of that directory they may fill
+    #[arg(long, env = "VARVE_TREE_CACHE_DISK_MIB", value_name = "MIB", default_value_t = 4096)]
+    #[arg(value_parser = clap::value_parser!(u64).range(16..=1_048_576))]
+    pub tree_cache_disk_mib: u64,
+    /// How many requests are worked on at once. The others wait, and are refused under lasting overload [default: 128 a core]
+    #[arg(long, env = "VARVE_MAX_REQUESTS", value_name = "COUNT")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub max_requests: Option<u16>,
     /// Creates the first admin, if there has never been one
     #[arg(long, env = "VARVE_ADMIN_ACCESS_KEY_ID", value_name = "ID")]
     pub admin_access_key_id: Option<String>,

@@ -16,6 +16,7 @@ use prost::Message;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use tonic::Request;
+use varve_model::CommitId;
 use varve_proto::rpc::BackupStream;
 use varve_proto::{self as pb, answer, command, outcome, query};
 
@@ -100,6 +101,12 @@ pub trait FromReply<Kind>: Sized {
 impl FromReply<outcome::Kind> for () {
     fn from_reply(kind: outcome::Kind) -> Option<()> {
         matches!(kind, outcome::Kind::Done(_)).then_some(())
+    }
+}
+
+impl FromReply<outcome::Kind> for CommitId {
+    fn from_reply(kind: outcome::Kind) -> Option<Self> {
+        if let outcome::Kind::Commit(id) = kind { id[..].try_into().ok() } else { None }
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
+use tokio::sync::RwLock;
 use tonic::{Request, Response, Status};
 use varve_proto::metadata_server::Metadata;
 use varve_proto::rpc::{AnyMetadata, BackupStream};
@@ -18,9 +19,13 @@ pub struct Link {
     pub loses_answers: AtomicBool,
     /// Everybody is given the turn at once, as after an election.
     pub ignores_turns: AtomicBool,
+    /// Locked, it holds writes back.
+    pub writes_wait: RwLock<()>,
     pub writes: AtomicUsize,
     /// Batches that read a ref.
     pub resolves: AtomicUsize,
+    /// Commands to land as part of a chain.
+    pub chained: AtomicUsize,
 }
 
 impl Link {
@@ -31,8 +36,10 @@ impl Link {
             dead: false.into(),
             loses_answers: false.into(),
             ignores_turns: false.into(),
+            writes_wait: RwLock::new(()),
             writes: 0.into(),
             resolves: 0.into(),
+            chained: 0.into(),
         })
     }
 
@@ -50,9 +57,13 @@ impl Metadata for Link {
     }
 
     async fn write(&self, request: Request<pb::Batch>) -> Result<Response<pb::BatchResult>, Status> {
-        if request.get_ref().commands.iter().flat_map(|command| &command.kind).any(*self.dies_before.lock()) {
+        let kinds = || request.get_ref().commands.iter().flat_map(|command| &command.kind);
+        if kinds().any(*self.dies_before.lock()) {
             self.dead.store(true, SeqCst);
         }
+        let chained = kinds().filter(|kind| matches!(kind, command::Kind::Land(land) if !land.onto.is_empty()));
+        self.chained.fetch_add(chained.count(), SeqCst);
+        drop(self.writes_wait.read().await);
         let answer = self.node()?.write(request).await;
         let odd = self.writes.fetch_add(1, SeqCst) % 2 == 1;
         if odd && self.loses_answers.load(SeqCst) { Err(Status::unavailable("lost")) } else { answer }

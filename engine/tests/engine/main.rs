@@ -1,5 +1,6 @@
 //! The engine over a real node, RocksDB and directory.
 
+mod chains;
 mod concurrency;
 mod crashes;
 mod fsck;
@@ -8,3 +9,4 @@ mod lake;
 mod link;
 mod model;
 mod scale;
+mod without_lookup;

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures::{StreamExt, stream};
-use varve_engine::{DiffKind, Merge, Options, PageQuery, Place, Precondition, Shape};
-use varve_model::ObjectPath;
+use varve_engine::{DiffKind, LogFilter, Merge, Options, PageQuery, Place, Precondition, Shape};
+use varve_model::{CommitId, KeyRange, ObjectPath};
 
 use crate::lake::{Gateway, Lake, actor, eventually, everything, parse};
 
@@ -80,6 +80,42 @@ async fn a_one_entry_commit_diff_or_merge_touches_files_in_proportion_to_the_dep
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_history_of_a_path_reads_no_file_for_commits_that_are_small_or_elsewhere() {
+    let lake = Lake::start().await;
+    let gateway = lake.gateway().await;
+    gateway.create().await.unwrap();
+    // An outline of many paths takes in their neighbours, so these keep the two folders apart.
+    for file in 0..100 {
+        gateway.put(&format!("main/middle/{file:02}"), 0).await;
+    }
+    gateway.commit("main").await.unwrap();
+    let (mut small, mut large) = (Vec::new(), Vec::new());
+    for number in 0..60 {
+        for file in 0..if number % 20 == 0 { 12 } else { 0 } {
+            gateway.put(&format!("main/large/{file:02}"), number).await;
+        }
+        gateway.put(&format!("main/{}/{}", if number % 20 == 0 { "large" } else { "small" }, number % 7), number).await;
+        let commit = gateway.commit("main").await.unwrap().id;
+        match (number % 20, number % 7) {
+            (0, _) => large.insert(0, commit),
+            (_, 3) => small.insert(0, commit),
+            _ => {}
+        }
+    }
+    let history = async |paths: KeyRange, expected: &[CommitId]| {
+        let filter = LogFilter { paths: vec![paths], ..LogFilter::default() };
+        let log = async |cold: &Gateway| {
+            let found = cold.engine.log(&cold.repository, &parse("main"), &filter, 100).await.unwrap().items;
+            assert_eq!(Vec::from_iter(found.iter().map(|commit| commit.id)), expected);
+        };
+        cost(&lake, log).await.0
+    };
+    assert_eq!(history(KeyRange::only("small/3"), &small).await, 0);
+    assert_eq!(history(KeyRange::prefix("unused/"), &[]).await, 0);
+    assert!((1..=3 * 2 * DEPTH).contains(&history(KeyRange::only("large/07"), &large).await));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn many_deletes_are_compacted_unasked_and_stay_uncommitted() {
     let lake = Lake::start().await;
     let gateway @ Gateway { engine, repository, link } = &large_repository(&lake).await;
@@ -92,7 +128,7 @@ async fn many_deletes_are_compacted_unasked_and_stay_uncommitted() {
     })
     .await;
     assert_eq!(gateway.log("main").await.len(), 2);
-    engine.reset(&actor(), repository, &parse("main"), varve_model::KeyRange::prefix("day=03/")).await.unwrap();
+    engine.reset(&actor(), repository, &parse("main"), KeyRange::prefix("day=03/")).await.unwrap();
     assert_eq!((gateway.files("main").await.len(), gateway.files("main@").await.len()), (1001, OBJECTS));
 }
 

@@ -19,7 +19,7 @@ pub fn routes() -> Routes {
     operation_id = "listBranches", tag = "branches",
     params(("prefix", Query), ("after", Query), ("amount", Query), ("show_hidden", Query)),
     responses((status = 200, body = List<Ref>)))]
-async fn list(call: Call) -> Result<Json<List<Ref>>> {
+async fn list(call: Call) -> Result<List<Ref>> {
     Ok(Ref::list(call.engine.branches(&call.repository()?, &call.page()?, call.flag("show_hidden", false)?).await?))
 }
 

@@ -1,4 +1,3 @@
-use axum::Json;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -67,7 +66,7 @@ fn view(listed: Listed<Comparison>, with_stats: bool) -> Diff {
     Diff { r#type, path, path_type: PathType::Object, size_bytes: Some(entry.size), right: with_stats.then_some(stats) }
 }
 
-fn list(page: Page<Listed<Comparison>>, with_stats: bool) -> Json<List<Diff>> {
+fn list(page: Page<Listed<Comparison>>, with_stats: bool) -> List<Diff> {
     views::list(page, |listed| listed.key().to_owned(), |listed| view(listed, with_stats))
 }
 
@@ -76,7 +75,7 @@ fn list(page: Page<Listed<Comparison>>, with_stats: bool) -> Json<List<Diff>> {
     operation_id = "diffBranch", tag = "commits",
     params(("prefix", Query), ("after", Query), ("amount", Query), ("delimiter", Query)),
     responses((status = 200, body = List<Diff>)))]
-async fn uncommitted(call: Call) -> Result<Json<List<Diff>>> {
+async fn uncommitted(call: Call) -> Result<List<Diff>> {
     let mut page = call.engine.uncommitted(&call.repository()?, &call.branch()?, &call.delimited_page()?).await?;
     // As in lakeFS, an uncommitted removal has no size.
     for listed in &mut page.items {
@@ -93,7 +92,7 @@ async fn uncommitted(call: Call) -> Result<Json<List<Diff>>> {
     params(("prefix", Query), ("after", Query), ("amount", Query), ("delimiter", Query), ("type", Query),
         ("include_right_stats", Query)),
     responses((status = 200, body = List<Diff>)))]
-async fn between(call: Call) -> Result<Json<List<Diff>>> {
+async fn between(call: Call) -> Result<List<Diff>> {
     let kind = match call.text("type") {
         None | Some("three_dot") => DiffKind::ThreeDot,
         Some("two_dot") => DiffKind::TwoDot,

@@ -29,7 +29,7 @@ async fn get(call: Call) -> Result<Json<Commit>> {
     params(("after", Query), ("amount", Query), ("objects", Query), ("prefixes", Query), ("limit", Query),
         ("first_parent", Query), ("since", Query), ("stop_at", Query)),
     responses((status = 200, body = List<Commit>)))]
-async fn log(call: Call) -> Result<Json<List<Commit>>> {
+async fn log(call: Call) -> Result<List<Commit>> {
     let since = call.text("since").map(|text| {
         let time = chrono::DateTime::parse_from_rfc3339(text);
         time.map_err(|_| Invalid::value("since", text, "it must be a time such as 2026-12-01T10:00:00Z"))

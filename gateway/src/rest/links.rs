@@ -74,8 +74,9 @@ async fn link_file(
             .transpose()?,
         attributes: Attributes::new(file.content_type.as_deref(), metadata.unwrap_or_default().0),
     };
-    let target = call.target(&call.actor(file.force), "path").await?;
-    call.written("path", call.engine.link(&target, claim, &call.precondition()?).await?)
+    let (branch, path, repository) = (call.branch()?, call.required("path")?, call.repository()?);
+    let (actor, precondition) = (call.actor(file.force), call.precondition()?);
+    call.written("path", call.engine.link(&actor, &repository, (&branch, &path), &claim, &precondition).await?)
 }
 
 #[derive(Deserialize, ToSchema)]

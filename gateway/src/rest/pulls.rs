@@ -65,7 +65,7 @@ fn view(pull: varve_engine::PullRequest) -> PullRequest {
     operation_id = "listPullRequests", tag = "pulls",
     params(("prefix", Query), ("after", Query), ("amount", Query), ("status", Query)),
     responses((status = 200, body = List<PullRequest>)))]
-async fn list(call: Call) -> Result<Json<List<PullRequest>>> {
+async fn list(call: Call) -> Result<List<PullRequest>> {
     let open = match call.text("status") {
         None | Some("all") => None,
         Some("open") => Some(true),

@@ -84,21 +84,20 @@ impl Detail {
         Ok(Self { user_metadata: call.flag("user_metadata", true)?, presign: call.flag("presign", false)? })
     }
 
-    async fn describe(
-        self,
-        call: &Call,
-        repository: &Repository,
-        path: String,
-        mut entry: Entry,
-    ) -> Result<ObjectStats> {
+    fn view(self, url: String, path: String, mut entry: Entry) -> ObjectStats {
         if !self.user_metadata {
             entry.attributes.metadata.clear();
         }
-        if !self.presign {
-            return Ok(ObjectStats::object(call.engine.physical_address(repository, &entry.address), path, entry));
-        }
-        let (url, expiry) = presign(call, repository, &path, &entry).await?;
-        Ok(ObjectStats::object(url, path, entry).expiring(expiry))
+        ObjectStats::object(url, path, entry)
+    }
+
+    fn plain(self, call: &Call, repository: &Repository, path: String, entry: Entry) -> ObjectStats {
+        self.view(call.engine.physical_address(repository, &entry.address), path, entry)
+    }
+
+    async fn presigned(self, call: &Call, repository: &Repository, path: String, entry: Entry) -> Result<ObjectStats> {
+        let (url, expiry) = Box::pin(presign(call, repository, &path, &entry)).await?;
+        Ok(self.view(url, path, entry).expiring(expiry))
     }
 }
 
@@ -109,7 +108,11 @@ impl Detail {
     responses((status = 200, body = ObjectStats)))]
 async fn stat(call: Call) -> Result<Json<ObjectStats>> {
     let (detail, Object { repository, entry }) = (Detail::of(&call)?, object(&call).await?);
-    detail.describe(&call, &repository, call.required_text("path")?.to_owned(), entry).await.map(Json)
+    let path = call.required_text("path")?.to_owned();
+    match detail.presign {
+        true => detail.presigned(&call, &repository, path, entry).await.map(Json),
+        false => Ok(Json(detail.plain(&call, &repository, path, entry))),
+    }
 }
 
 /// List objects
@@ -118,21 +121,24 @@ async fn stat(call: Call) -> Result<Json<ObjectStats>> {
     params(("prefix", Query), ("after", Query), ("amount", Query), ("delimiter", Query), ("user_metadata", Query),
         ("presign", Query)),
     responses((status = 200, body = List<ObjectStats>)))]
-async fn list(call: Call) -> Result<Json<List<ObjectStats>>> {
+async fn list(call: Call) -> Result<List<ObjectStats>> {
     let detail = Detail::of(&call)?;
     let (repository, page) = call.engine.list(&call.repository()?, &call.reference()?, &call.delimited_page()?).await?;
     let (call, repository) = (&call, &repository);
+    if !detail.presign {
+        let view = |listed| match listed {
+            Listed::Key(path, entry) => detail.plain(call, repository, path, entry),
+            Listed::CommonPrefix(path) => ObjectStats::common_prefix(path),
+        };
+        return Ok(views::list(page, |listed| listed.key().to_owned(), view));
+    }
     let described = stream::iter(page.items).map(|listed| async move {
         match listed {
-            Listed::Key(path, entry) => detail.describe(call, repository, path, entry).await,
+            Listed::Key(path, entry) => detail.presigned(call, repository, path, entry).await,
             Listed::CommonPrefix(path) => Ok(ObjectStats::common_prefix(path)),
         }
     });
-    let items = if detail.presign {
-        described.buffered(SIGNATURES_AT_ONCE).try_collect().await?
-    } else {
-        described.then(std::convert::identity).try_collect().await?
-    };
+    let items = described.buffered(SIGNATURES_AT_ONCE).try_collect().await?;
     Ok(views::list(Page { items, more: page.more }, |stats| stats.path.clone(), |stats| stats))
 }
 

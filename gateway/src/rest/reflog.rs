@@ -47,7 +47,7 @@ fn view(entry: varve_engine::ReflogEntry) -> ReflogEntry {
     operation_id = "getReflog", tag = "branches",
     params(("after", Query), ("amount", Query)),
     responses((status = 200, body = List<ReflogEntry>)))]
-async fn reflog(call: Call) -> Result<Json<List<ReflogEntry>>> {
+async fn reflog(call: Call) -> Result<List<ReflogEntry>> {
     let page =
         call.engine.reflog(&call.repository()?, &call.branch()?, call.optional("after")?, call.amount()?).await?;
     Ok(views::list(page, |entry| ReflogPosition::from(entry).to_string(), view))
@@ -58,7 +58,7 @@ async fn reflog(call: Call) -> Result<Json<List<ReflogEntry>>> {
     operation_id = "listDeletedBranches", tag = "branches",
     params(("prefix", Query), ("after", Query), ("amount", Query), ("show_hidden", Query)),
     responses((status = 200, body = List<ReflogEntry>)))]
-async fn deleted(call: Call) -> Result<Json<List<ReflogEntry>>> {
+async fn deleted(call: Call) -> Result<List<ReflogEntry>> {
     let page =
         call.engine.deleted_branches(&call.repository()?, &call.page()?, call.flag("show_hidden", false)?).await?;
     Ok(views::list(page, |entry| entry.branch.clone(), view))

@@ -44,7 +44,7 @@ fn view(repository: RepositoryInfo) -> Repository {
     operation_id = "listRepositories", tag = "repositories",
     params(("prefix", Query), ("after", Query), ("amount", Query), ("search", Query)),
     responses((status = 200, body = List<Repository>)))]
-async fn list(call: Call) -> Result<Json<List<Repository>>> {
+async fn list(call: Call) -> Result<List<Repository>> {
     let page = call.engine.repositories(&call.page()?, call.text("search").unwrap_or_default()).await?;
     Ok(views::list(page, |repository| repository.name.to_string(), view))
 }

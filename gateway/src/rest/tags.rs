@@ -18,7 +18,7 @@ pub fn routes() -> Routes {
     operation_id = "listTags", tag = "tags",
     params(("prefix", Query), ("after", Query), ("amount", Query)),
     responses((status = 200, body = List<Ref>)))]
-async fn list(call: Call) -> Result<Json<List<Ref>>> {
+async fn list(call: Call) -> Result<List<Ref>> {
     Ok(Ref::list(call.engine.tags(&call.repository()?, &call.page()?).await?))
 }
 

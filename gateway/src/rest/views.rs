@@ -1,13 +1,18 @@
 //! The JSON that several operations share. A field that lakeFS requires is never null, and times are seconds.
 
 use axum::Json;
-use http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use varve_engine::Page;
+use varve_engine::{Error, Page};
 use varve_model::{CommitId, Entry, Metadata, TreeId};
 
+use super::Failure;
 use super::call::PAGE_ITEMS;
+
+const TYPICAL_ITEM_BYTES: usize = 448;
 
 #[derive(Serialize, Deserialize, ToSchema, Default)]
 #[schema(value_type = std::collections::BTreeMap<String, String>)]
@@ -42,11 +47,22 @@ struct Pagination {
 }
 
 /// `offset` gives the `after` that leads past an item.
-pub fn list<T, V>(page: Page<T>, offset: impl Fn(&T) -> String, view: impl FnMut(T) -> V) -> Json<List<V>> {
+pub fn list<T, V>(page: Page<T>, offset: impl Fn(&T) -> String, view: impl FnMut(T) -> V) -> List<V> {
     let next_offset = page.items.last().filter(|_| page.more).map(offset).unwrap_or_default();
     let pagination =
         Pagination { has_more: page.more, next_offset, results: page.items.len(), max_per_page: PAGE_ITEMS };
-    Json(List { pagination, results: page.items.into_iter().map(view).collect() })
+    List { pagination, results: page.items.into_iter().map(view).collect() }
+}
+
+/// As [`Json`] would, but into a buffer that seldom has to grow.
+impl<T: Serialize> IntoResponse for List<T> {
+    fn into_response(self) -> Response {
+        let mut json = Vec::with_capacity(TYPICAL_ITEM_BYTES * (self.results.len() + 1));
+        match serde_json::to_writer(&mut json, &self) {
+            Ok(()) => ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], json).into_response(),
+            Err(error) => Failure::from(Error::Internal(error.to_string())).into_response(),
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -60,7 +76,7 @@ impl Ref {
         Self { id: name.to_string(), commit_id: commit.to_string() }
     }
 
-    pub fn list(page: Page<varve_engine::Ref>) -> Json<List<Self>> {
+    pub fn list(page: Page<varve_engine::Ref>) -> List<Self> {
         list(page, |found| found.name.clone(), |found| Self::new(found.name, found.commit))
     }
 }
@@ -86,7 +102,7 @@ impl Commit {
 }
 
 impl From<&varve_model::Commit> for Commit {
-    fn from(varve_model::Commit { id, generation, content }: &varve_model::Commit) -> Self {
+    fn from(varve_model::Commit { id, generation, content, .. }: &varve_model::Commit) -> Self {
         Self {
             id: id.to_string(),
             parents: content.parents.iter().map(ToString::to_string).collect(),

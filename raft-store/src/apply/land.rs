@@ -13,7 +13,7 @@ use crate::transaction::Transaction;
 pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
     let (repository, cause) = (command.repository, command.cause());
     let mut branch = access::branch(txn, repository, &command.branch, Some(cause))?;
-    if branch.version != command.version && !Bug::NoVersionCheck.is_planted() {
+    if !is_as_planned(&branch, &command) && !Bug::NoVersionCheck.is_planted() {
         return Err(refusal(Reason::Stale, branch.name));
     }
     for consumed in branch.sealed.extract_if(.., |generation| generation.number <= command.consumed) {
@@ -51,6 +51,15 @@ pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
     branch.version = txn.next_number(&keys::repository_counter(repository))?;
     refs::save_branch(txn, repository, &branch);
     Ok(())
+}
+
+fn is_as_planned(branch: &Branch, command: &Land) -> bool {
+    if command.onto.is_empty() {
+        return branch.version == command.version;
+    }
+    branch.head == command.onto
+        && branch.base == branch.head_tree
+        && branch.generations().all(|generation| generation.writes == 0)
 }
 
 fn discard(txn: &mut Transaction<'_>, repository: u64, branch: &mut Branch, paths: &KeyRange) -> Result<()> {

@@ -104,6 +104,7 @@ fn dispatch(txn: &mut Transaction<'_>, kind: command::Kind) -> Result<outcome::K
         C::SetProtection(command) => settings::set_protection(txn, command).map(done),
         C::ChangeMetadata(command) => settings::change_metadata(txn, command).map(done),
         C::CreateBranch(command) => refs::create_branch(txn, command, Cause::Create).map(done),
+        C::ForkBranch(command) => refs::fork_branch(txn, command).map(O::Commit),
         C::RestoreBranch(command) => refs::restore_branch(txn, command).map(O::Branch),
         C::DeleteBranch(command) => refs::delete_branch(txn, command).map(done),
         C::CreateTag(command) => refs::create_tag(txn, command).map(done),

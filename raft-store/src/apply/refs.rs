@@ -1,5 +1,5 @@
 use varve_proto::refusal::Reason;
-use varve_proto::{Branch, Cause, Commit, CreateBranch, CreateTag, DeleteBranch, DeleteTag, Generation};
+use varve_proto::{Branch, Cause, Commit, CreateBranch, CreateTag, DeleteBranch, DeleteTag, ForkBranch, Generation};
 use varve_proto::{ReflogEntry, RestoreBranch};
 
 use super::{access, reflog};
@@ -28,6 +28,13 @@ pub fn create_branch(txn: &mut Transaction<'_>, command: CreateBranch, cause: Ca
     };
     save_branch(txn, repository, &branch);
     Ok(reflog::record(txn, repository, &branch, Vec::new(), cause)?)
+}
+
+pub fn fork_branch(txn: &mut Transaction<'_>, command: ForkBranch) -> Result<Vec<u8>> {
+    let ForkBranch { repository, name, source, hidden } = command;
+    let commit = txn.branch(repository, &source)?.head;
+    create_branch(txn, CreateBranch { repository, name, commit: commit.clone(), hidden }, Cause::Create)?;
+    Ok(commit)
 }
 
 pub fn restore_branch(txn: &mut Transaction<'_>, RestoreBranch { repository, name }: RestoreBranch) -> Result<Branch> {

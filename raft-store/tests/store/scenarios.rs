@@ -80,6 +80,62 @@ fn a_merge_is_refused_whole_if_anything_was_staged_after_its_seal() {
 }
 
 #[test]
+fn a_link_of_a_chain_lands_only_onto_its_commit_with_nothing_uncommitted() {
+    let (mut s, repo) = Script::with_repository();
+    let onto = |head: u8, n| C::Land(pb::Land { onto: vec![head], ..land(repo, &pb::Branch::default(), n) });
+    s.run("3 onto 2, too early", onto(2, 3));
+    s.run("2 onto 1", onto(1, 2));
+    s.run("3 onto 2", onto(2, 3));
+    s.run("2 onto 1, again", onto(1, 2));
+    s.put(repo, "a", "1");
+    s.run("over an open write", onto(3, 4));
+    let sealed = s.seal(repo);
+    s.run("over a sealed write", onto(3, 4));
+    s.run("compact", C::Land(pb::Land { head: None, ..land(repo, &sealed, 9) }));
+    s.run("over a compacted write", onto(3, 4));
+    s.show();
+    assert_snapshot!(s.transcript, @r"
+    3 onto 2, too early: Stale main
+    2 onto 1: ok
+    3 onto 2: ok
+    2 onto 1, again: Stale main
+    put a=1: ok
+    over an open write: Stale main
+    seal: ok
+    over a sealed write: Stale main
+    compact: ok
+    over a compacted write: Stale main
+      -> main head [3], base [9], 0 sealed, staged []
+    ");
+}
+
+#[test]
+fn a_fork_takes_the_head_that_its_source_has_then_and_nothing_uncommitted() {
+    let (mut s, repository) = Script::with_repository();
+    let fork = |name: &str, source: &str| {
+        C::ForkBranch(pb::ForkBranch { repository, name: name.into(), source: source.into(), hidden: false })
+    };
+    let sealed = s.seal(repository);
+    s.run("", C::Land(pb::Land { base: vec![9], ..land(repository, &sealed, 2) }));
+    s.put(repository, "a", "1");
+    s.transcript.clear();
+    assert_eq!(s.run("fork", fork("dev", "main")), outcome::Kind::Commit(vec![2]));
+    s.run("again", fork("dev", "main"));
+    s.run("below another", fork("dev/x", "main"));
+    s.run("from nothing", fork("other", "absent"));
+    let candidates = vec![pb::resolve::Candidate { name: "dev".into(), ..Default::default() }];
+    let staged = Some(pb::resolve::Staged::Range(KeyRange::all().into()));
+    s.note(Q::Resolve(pb::Resolve { repository: "lake".into(), candidates, staged, limit: 9, ..Default::default() }));
+    assert_snapshot!(s.transcript, @r"
+    fork: ok
+    again: BranchExists dev
+    below another: NameClash dev
+    from nothing: BranchNotFound absent
+      -> dev head [2], base [2], 0 sealed, staged []
+    ");
+}
+
+#[test]
 fn a_reset_clears_every_generation_and_stops_a_commit_in_progress() {
     let (mut s, repo) = Script::with_repository();
     s.put(repo, "x/a", "1");

@@ -89,3 +89,23 @@ async fn one_entry_costs_files_in_proportion_to_the_depth() {
         assert!(reads <= 3 * depth, "three seeks read {reads} files");
     }
 }
+
+#[tokio::test]
+async fn a_merge_neither_reads_nor_writes_what_only_one_side_has_changed() {
+    let forest = Forest::new(Shape::default());
+    let put = |numbers: &mut dyn Iterator<Item = u32>, content| -> Changes {
+        numbers.map(|number| (path(number), Some(entry(content, 1)))).collect()
+    };
+    let base = apply(&forest.trees(), TreeId::EMPTY, put(&mut (0..ENTRIES), 1)).await;
+    let destination = apply(&forest.trees(), base, [(path(77), None)]).await;
+    let scattered = put(&mut (3..ENTRIES).step_by(500), 2);
+    let added = (0..50_000).map(|number| (format!("day=050/new-{number:05}"), Some(entry(2, 1)))).collect();
+    let removed = (100_000..150_000).map(|number| (path(number), None)).collect();
+    for changes in [scattered, added, removed] {
+        let source = apply(&forest.trees(), base, changes.clone()).await;
+        let merge = async |trees: Trees| trees.merge(base, source, destination, Strategy::Refuse).await.unwrap();
+        let (merged, reads, writes) = counted(&forest, merge).await;
+        assert_eq!(merged, MergeOutcome::Merged(apply(&forest.trees(), destination, changes).await));
+        assert!(reads <= 20 && writes <= 8, "it read {reads} files and wrote {writes}");
+    }
+}

@@ -1,7 +1,9 @@
 //! Trees in a real directory, against plain maps.
 
 mod cost;
+mod disk;
 mod properties;
+mod reading_ahead;
 
 use std::collections::BTreeMap;
 

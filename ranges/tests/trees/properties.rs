@@ -1,14 +1,14 @@
 use std::collections::BTreeSet;
 
-use proptest::collection::{btree_map, vec};
+use proptest::collection::{btree_map, btree_set, vec};
 use proptest::prelude::{Just, ProptestConfig, Strategy as Generator, prop_oneof, proptest};
 use proptest::test_runner::RngSeed;
 use varve_ranges::{Difference, MergeOutcome, Strategy};
 
 use super::*;
 
-/// A few hundred entries make four or five levels.
-const TINY: Shape = Shape { range_entries: 4, metarange_children: 4 };
+/// Three entries a block, three blocks a range. A few hundred entries make four or five levels.
+const TINY: Shape = Shape { range_entries: 9, metarange_children: 3 };
 const KEYS: u32 = 400;
 
 fn path(number: u32) -> String {
@@ -48,6 +48,15 @@ fn content(listing: &Listing, path: &str) -> Option<u64> {
 fn run(test: impl AsyncFnOnce(Trees)) {
     let forest = Forest::new(TINY);
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test(forest.trees()));
+}
+
+/// It must come before the expected tree is built, which would store any file that is missing.
+async fn assert_whole(trees: &Trees, tree: TreeId) {
+    let mut check = varve_ranges::Check::new(trees.clone());
+    check.add(tree, "the result");
+    while let Some(file) = check.next().await.unwrap() {
+        file.found.unwrap();
+    }
 }
 
 proptest! {
@@ -116,12 +125,7 @@ proptest! {
             let kept = stock.clone().into_iter().filter(|(path, _)| !inside(path));
             let expected: Listing = kept.chain(scion.clone().into_iter().filter(|(path, _)| inside(path))).collect();
             let grafted = trees.graft(build(&trees, &stock).await, build(&trees, &scion).await, &ranges).await.unwrap();
-            // Before the expected tree is built, which would store any file that the graft had failed to.
-            let mut check = varve_ranges::Check::new(trees.clone());
-            check.add(grafted, "the graft");
-            while let Some(file) = check.next().await.unwrap() {
-                assert!(file.found.is_ok());
-            }
+            assert_whole(&trees, grafted).await;
             assert_eq!(grafted, build(&trees, &expected).await);
             for range in ranges {
                 let sizes: Vec<_> = expected.iter().filter(|(path, _)| range.contains(path)).map(|(_, entry)| entry.size).collect();
@@ -132,9 +136,66 @@ proptest! {
     }
 
     #[test]
-    fn a_merge_follows_the_three_way_rule(base in listing(), ours in changes(), theirs in changes()) {
+    fn an_outline_holds_every_change_and_claims_no_other(before in listing(), step in changes()) {
         run(async |trees| {
-            let (destination, source) = (changed(&base, &ours), changed(&base, &theirs));
+            let after = changed(&before, &step);
+            let outline = trees.outline(build(&trees, &before).await, build(&trees, &after).await).await.unwrap();
+            for path in (0..=KEYS).map(path) {
+                let differs = content(&before, &path) != content(&after, &path);
+                let verdict = outline.touches(&KeyRange::only(&path));
+                assert!(verdict == Some(differs) || (verdict.is_none() && step.len() > 1), "{path} in {outline:?}");
+            }
+        });
+    }
+
+    #[test]
+    fn a_finder_finds_what_a_lookup_does(listing in listing(), wanted in btree_set((0..KEYS).prop_map(path), 0..100)) {
+        run(async |trees| {
+            let mut finder = trees.finder(build(&trees, &listing).await);
+            let first_from = |key: &[u8]| wanted.iter().map(String::as_bytes).find(|path| *path >= key);
+            for path in &wanted {
+                assert_eq!(finder.get(path, first_from).await.unwrap().as_ref(), listing.get(path));
+            }
+        });
+    }
+
+    #[test]
+    fn a_three_way_comparison_with_bounds_matches_the_maps(
+        (base, ours, theirs) in (listing(), changes(), changes()),
+        (start, end, is_shared) in (0..KEYS / 2, KEYS / 2..KEYS, proptest::bool::ANY),
+        jumps in proptest::collection::btree_map(0..KEYS, 1..KEYS / 8, 0..4),
+    ) {
+        run(async |trees| {
+            let source = changed(&base, &theirs);
+            let destination = changed(if is_shared { &source } else { &base }, &ours);
+            let ids = (build(&trees, &base).await, build(&trees, &source).await, build(&trees, &destination).await);
+            let range = KeyRange { start: path(start).into(), end: path(end).into() };
+            let mut comparisons = trees.three_way(ids.0, ids.1, ids.2, range).await.unwrap();
+            let mut from = start;
+            for key in start..end {
+                if let Some(length) = jumps.get(&key) {
+                    from = from.max(key + length);
+                    comparisons.seek(path(from).as_bytes());
+                }
+                let path = path(key);
+                let [base, source, destination] = [&base, &source, &destination].map(|side| content(side, &path));
+                if key >= from && source != base && source != destination {
+                    let found = comparisons.next().await.unwrap().unwrap();
+                    assert_eq!((found.change.path, found.conflict), (path, destination != base));
+                }
+            }
+            assert_eq!(comparisons.next().await.unwrap(), None);
+        });
+    }
+
+    #[test]
+    fn a_merge_follows_the_three_way_rule(
+        (base, ours, theirs) in (listing(), changes(), changes()),
+        shared in proptest::option::of(changes()),
+    ) {
+        run(async |trees| {
+            let both = changed(&base, &shared.unwrap_or_default());
+            let (destination, source) = (changed(&both, &ours), changed(&both, &theirs));
             let ids = (build(&trees, &base).await, build(&trees, &source).await, build(&trees, &destination).await);
             let paths: BTreeSet<_> = base.keys().chain(source.keys()).chain(destination.keys()).collect();
             for strategy in [Strategy::Refuse, Strategy::SourceWins, Strategy::DestinationWins] {
@@ -150,6 +211,8 @@ proptest! {
                     MergeOutcome::Merged(tree) => {
                         let merged = list(&trees, tree, KeyRange::all()).await;
                         assert_eq!(conflicts, [""; 0]);
+                        assert_whole(&trees, tree).await;
+                        assert_eq!(tree, build(&trees, &merged.iter().cloned().collect()).await);
                         assert_eq!(merged.into_iter().map(|(path, entry)| (path, entry.size)).collect::<Vec<_>>(), expected);
                     }
                     MergeOutcome::Conflicts { paths, more } => {
@@ -176,19 +239,29 @@ async fn the_id_of_a_tree_is_pinned() {
     let listing = (0..5000).map(|number| (format!("table/part-{number:05}"), entry(number as u8, 0))).collect();
     assert_eq!(
         build(&forest.trees(), &listing).await.to_string(),
-        "815f2a31ca9c79a56fd083d6a90078ad937a8131567a341948f2674ccf37ae28"
+        "dee40b8d4178340bb3cb2f4a2021a5588c9c631d1b7cdeb50fd721eb64cec251"
     );
 }
 
 #[tokio::test]
 async fn large_entries_make_files_that_can_be_read_back() {
     let forest = Forest::new(Shape::default());
-    let mut large = entry(1, 1);
-    large.attributes.metadata.insert("note".into(), "x".repeat(40_000));
-    large.attributes.headers.extend(["a", "b", "c", "d", "e"].map(|name| (name.into(), "y".repeat(2048))));
-    let listing: Listing = (0..700).map(|number| (format!("{number:04096}"), large.clone())).collect();
+    // No two are alike, or a block would hold what they share only once.
+    let large = |number: u32| {
+        let mut large = entry(1, 1);
+        large.attributes.metadata.insert("note".into(), format!("{number:04}x").repeat(8000));
+        large.attributes.headers.extend(["a", "b", "c", "d", "e"].map(|name| (name.into(), "y".repeat(2048))));
+        (format!("{number:04096}"), large)
+    };
+    let mut listing: Listing = (0..700).map(|number| large(2 * number)).collect();
     let tree = build(&forest.trees(), &listing).await;
-    assert!(list(&forest.trees(), tree, KeyRange::all()).await.into_iter().eq(listing));
+    assert!(forest.blockstore.calls().writes() > 700 * 50_000 / (3 << 20), "files are cut by their size");
+    assert!(list(&forest.trees(), tree, KeyRange::all()).await.into_iter().eq(listing.clone()));
+
+    let ((added, entry), (removed, _)) = (large(301), large(900));
+    let changes = Changes::from([(added, Some(entry)), (removed, None)]);
+    listing = changed(&listing, &changes);
+    assert_eq!(apply(&forest.trees(), tree, changes).await, build(&forest.trees(), &listing).await);
 }
 
 #[tokio::test]
