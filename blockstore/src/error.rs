@@ -3,6 +3,9 @@ use std::io;
 use http::StatusCode;
 use varve_model::Invalid;
 
+/// What a store says of a request that met with something on its way, and was right when it left.
+const PASSING_CODES: [&str; 4] = ["RequestTimeout", "IncompleteBody", "ExpiredToken", "SHA256Mismatch"];
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -32,7 +35,7 @@ impl Error {
 
     /// Judges a store's answer by whether trying again could help.
     pub(crate) fn answered(status: StatusCode, text: String) -> Self {
-        let passing = ["RequestTimeout", "IncompleteBody", "ExpiredToken"].iter().any(|code| text.contains(code));
+        let passing = PASSING_CODES.iter().any(|code| text.contains(code));
         match status {
             StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if !passing => {
                 Self::Refused(text)

@@ -117,7 +117,7 @@ impl Transport {
             let (head, body) = response.into_parts();
             let body = body.bytes().await.map_err(|error| Error::unavailable(&error))?;
             let answer = Answer { status: head.status, headers: head.headers, body };
-            if matches!(answer.status.as_u16(), 408 | 429 | 500..) { Err(answer.error()) } else { Ok(answer) }
+            if matches!(answer.status.as_u16(), 408 | 429 | 500 | 502..) { Err(answer.error()) } else { Ok(answer) }
         };
         let pauses = ExponentialBuilder::new().with_min_delay(BackoffConfig::default().init_backoff);
         let started = Instant::now();

@@ -4,6 +4,7 @@ mod list;
 mod multipart;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -26,6 +27,7 @@ use crate::{Encryption, Options, Result};
 /// Only the start of a request has to fall within this.
 const URL_LIFETIME: Duration = Duration::from_secs(15 * 60);
 const ENCRYPTION: &str = "AWS_SERVER_SIDE_ENCRYPTION";
+const CHECKSUM: &str = "AWS_CHECKSUM_ALGORITHM";
 const KMS_KEY: &str = "AWS_SSE_KMS_KEY_ID";
 
 #[derive(Clone)]
@@ -36,6 +38,8 @@ pub struct S3 {
     signer: Option<AmazonS3>,
     transport: Transport,
     is_encrypted: bool,
+    /// Until the store has been seen to refuse or to ignore a chunk's CRC32.
+    checks_crc: Arc<AtomicBool>,
 }
 
 /// The environment, with the encryption setting in place of the variables that mean the same.
@@ -58,6 +62,11 @@ impl S3 {
         let environment = Environment(&variables);
         if environment.get(ENCRYPTION) == Some("sse-c") {
             return Err(Invalid(format!("{ENCRYPTION} must not be sse-c: use a key that S3 or KMS holds")).into());
+        }
+        if environment.get(CHECKSUM).is_some() {
+            return Err(
+                Invalid(format!("{CHECKSUM} must not be set: clients' parts would have to carry it too")).into()
+            );
         }
         let client = client_options(environment, "AWS_");
         let mut builder = AmazonS3Builder::new().with_client_options(client.clone()).with_retry(retry_config());
@@ -85,11 +94,29 @@ impl S3 {
             None => Some(objects.clone()),
         };
         let is_encrypted = environment.get(ENCRYPTION).is_some();
-        Ok(Self { bucket: bucket.to_owned(), objects, signer, transport: Transport::new(&client)?, is_encrypted })
+        let transport = Transport::new(&client)?;
+        Ok(Self {
+            bucket: bucket.to_owned(),
+            objects,
+            signer,
+            transport,
+            is_encrypted,
+            checks_crc: Arc::new(true.into()),
+        })
     }
 
     async fn url(&self, method: Method, path: &Path, query: &[(&str, &str)]) -> Result<Url> {
-        let options = SignedUrlOptions::new().with_query(query.iter().copied());
+        self.url_with(SignedUrlOptions::new(), method, path, query).await
+    }
+
+    async fn url_with(
+        &self,
+        options: SignedUrlOptions,
+        method: Method,
+        path: &Path,
+        query: &[(&str, &str)],
+    ) -> Result<Url> {
+        let options = options.with_query(query.iter().copied());
         let mut url = self.objects.signed_url_opts(method, path, URL_LIFETIME, &options).await?;
         if self.signer.is_none() {
             url.query_pairs_mut().clear().extend_pairs(query);

@@ -1,16 +1,20 @@
 //! S3's own multipart upload, for long streams and for clients' parts, which stream straight to it.
 
 use std::fmt::Write;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use crc_fast::CrcAlgorithm;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::header::{CONTENT_LENGTH, ETAG};
-use http::{Method, StatusCode};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
 use md5::{Digest, Md5};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
+use object_store::signer::SignedUrlOptions;
 use object_store::{PutMultipartOptions, PutPayload};
 use quick_xml::escape::escape;
 use varve_model::Invalid;
@@ -21,6 +25,8 @@ use crate::error::status_of;
 use crate::parts::{MultipartUpload, Parts, StoredPart};
 use crate::transport::{Answer, one_behind, request};
 use crate::{Body, Error, Namespace, Result};
+
+const CRC32: HeaderName = HeaderName::from_static("x-amz-checksum-crc32");
 
 fn rejection(answer: &Answer) -> Error {
     let invalid = |rule: &str| Invalid(rule.to_owned()).into();
@@ -39,7 +45,37 @@ fn is_joined(answer: &Answer) -> bool {
     answer.status.is_success() && String::from_utf8_lossy(&answer.body).contains("<CompleteMultipartUploadResult")
 }
 
+fn crc32(chunk: &PutPayload) -> HeaderValue {
+    let mut crc = crc_fast::Digest::new(CrcAlgorithm::Crc32IsoHdlc);
+    chunk.iter().for_each(|block| crc.update(block));
+    BASE64_STANDARD.encode(&crc.finalize().to_be_bytes()[4..]).try_into().expect("Base64 is ASCII")
+}
+
 impl S3 {
+    /// A SHA-256 at both ends is a sixth of all the work of a large upload, so it is only for a store that does not
+    /// confirm a CRC32. `index` counts from 0.
+    async fn put_chunk(&self, path: &Path, id: &String, index: usize, chunk: PutPayload) -> Result<String> {
+        if self.checks_crc.load(Relaxed)
+            && let Some(etag) = self.put_with_crc(path, id, index + 1, chunk.clone()).await?
+        {
+            return Ok(etag);
+        }
+        let stored = self.objects.put_part(path, id, index, chunk).await?;
+        self.checks_crc.store(false, Relaxed);
+        Ok(stored.content_id)
+    }
+
+    /// The part's ETag, if the store has both taken and checked it.
+    async fn put_with_crc(&self, path: &Path, id: &str, number: usize, chunk: PutPayload) -> Result<Option<String>> {
+        let (crc, query) = (crc32(&chunk), [("partNumber", &*number.to_string()), ("uploadId", id)]);
+        let signed = SignedUrlOptions::new().with_signed_header(CRC32, crc.clone());
+        let mut request = request(Method::PUT, self.url_with(signed, Method::PUT, path, &query).await?, &[], chunk)?;
+        request.headers_mut().insert(CRC32, crc.clone());
+        let answer = self.transport.send(request).await?;
+        let is_checked = answer.status.is_success() && answer.header(CRC32).is_some_and(|found| crc == found);
+        Ok(answer.header(ETAG).filter(|_| is_checked).map(str::to_owned))
+    }
+
     async fn join(&self, path: &Path, id: &str, parts: &[StoredPart], headers: &[(&str, &str)]) -> Result<Answer> {
         let mut document = String::from("<CompleteMultipartUpload>");
         for StoredPart { number, id, .. } in parts {
@@ -132,9 +168,9 @@ impl NewObject {
 #[async_trait]
 impl ChunkedFile for NewObject {
     fn put(&mut self, chunk: PutPayload, _: bool) -> BoxFuture<'static, Result<String>> {
-        let (objects, path, id, index) = (self.s3.objects.clone(), self.path.clone(), self.id.clone(), self.chunks);
+        let (s3, path, id, index) = (self.s3.clone(), self.path.clone(), self.id.clone(), self.chunks);
         self.chunks += 1;
-        async move { Ok(objects.put_part(&path, &id, index, chunk).await?.content_id) }.boxed()
+        async move { s3.put_chunk(&path, &id, index, chunk).await }.boxed()
     }
 
     async fn complete(&mut self, chunks: Vec<String>) -> Result<bool> {

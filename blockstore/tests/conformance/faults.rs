@@ -16,33 +16,63 @@ use crate::sources::list;
 /// The lowercased head and the body of each request.
 type Requests = JoinHandle<Vec<(String, Vec<u8>)>>;
 
-/// Each answer is a status, perhaps with headers, and a body. `HOST` in it stands for the server.
+/// Takes one request. Its answer is a status, perhaps with headers, and a body. `HOST` in it stands for the server.
+async fn exchange(listener: &TcpListener, answer: impl FnOnce(&str) -> (String, String)) -> (String, Vec<u8>) {
+    let accepted = tokio::time::timeout(Duration::from_secs(30), listener.accept()).await;
+    let (mut client, mut head) = (BufReader::new(accepted.unwrap().unwrap().0), String::new());
+    while client.read_line(&mut head).await.unwrap() > 2 {}
+    let (status, text) = answer(&head);
+    head.make_ascii_lowercase();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    client.read_exact(&mut body).await.unwrap();
+    let answer = format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{text}", text.len());
+    client.write_all(answer.replace("HOST", &listener.local_addr().unwrap().to_string()).as_bytes()).await.unwrap();
+    (head, body)
+}
+
 async fn scripted(url: &str, variables: &[(&str, &str)], answers: &[(&str, &str)]) -> (Blockstore, Requests) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    let answers: Vec<_> = answers
-        .iter()
-        .map(|(head, body)| {
-            format!("HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-        })
-        .map(|answer| answer.replace("HOST", &address))
-        .collect();
+    let answers: Vec<_> = answers.iter().map(|&(head, body)| (head.to_owned(), body.to_owned())).collect();
     let requests = tokio::spawn(async move {
         let mut requests = Vec::new();
         for answer in answers {
-            let accepted = tokio::time::timeout(Duration::from_secs(30), listener.accept()).await;
-            let (mut client, mut head) = (BufReader::new(accepted.unwrap().unwrap().0), String::new());
-            while client.read_line(&mut head).await.unwrap() > 2 {}
-            head.make_ascii_lowercase();
-            let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-            let mut body = vec![0; length.unwrap_or(0)];
-            client.read_exact(&mut body).await.unwrap();
-            client.write_all(answer.as_bytes()).await.unwrap();
-            requests.push((head, body));
+            requests.push(exchange(&listener, |_| answer).await);
         }
         requests
     });
     (Blockstore::open(url, &with(options_at(&address), variables)).unwrap(), requests)
+}
+
+#[tokio::test]
+async fn s3_is_sent_a_sha256_only_once_it_has_not_confirmed_a_crc() {
+    let confirms = "200 OK\r\netag: crc\r\nx-amz-checksum-crc32: GIVEN";
+    for to_a_crc in [confirms, "200 OK\r\netag: crc", "400 Bad Request", "501 Not Implemented"] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let store = Blockstore::open("s3://lake", &options_at(&listener.local_addr().unwrap().to_string())).unwrap();
+        let answer = |head: &str| match head.lines().find_map(|line| line.strip_prefix("x-amz-checksum-crc32: ")) {
+            Some(crc) => (to_a_crc.replace("GIVEN", crc), String::new()),
+            None => ("200 OK\r\netag: sha".into(), "<Result><UploadId>1</UploadId><ETag>e</ETag></Result>".into()),
+        };
+        let (root, content) = (store.root(), bytes(8 * MIB + 1, 0));
+        for is_first in [true, false] {
+            let serve = async {
+                let mut crcs = 0;
+                loop {
+                    match exchange(&listener, answer).await {
+                        (head, body) if head.starts_with("post") && !body.is_empty() => break (crcs, body),
+                        (head, _) => crcs += usize::from(head.contains("x-amz-checksum-crc32: ")),
+                    }
+                }
+            };
+            let (uploaded, (crcs, parts)) = tokio::join!(root.upload("a", body(&content), None), serve);
+            uploaded.unwrap();
+            let joined = String::from_utf8(parts).unwrap();
+            assert_eq!(joined.matches(if to_a_crc == confirms { "crc" } else { "sha" }).count(), 2, "{joined}");
+            assert_eq!(crcs > 0, is_first || to_a_crc == confirms, "{to_a_crc}");
+        }
+    }
 }
 
 #[tokio::test]

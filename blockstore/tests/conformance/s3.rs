@@ -1,10 +1,15 @@
-//! What only S3 has: presigned parts, encryption, and a second endpoint for clients.
+//! What only S3 has: presigned parts, checksums, encryption, and a second endpoint for clients.
+
+use std::sync::Arc;
 
 use bytes::Bytes;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use varve_blockstore::{Error, MultipartUpload, Namespace, Options, StoredPart};
 
 use crate::content::{MIB, body, bytes};
-use crate::lake::{KMS_KEY, Kind, Lake};
+use crate::lake::{KMS_KEY, Kind, Lake, options_at};
 use crate::parts;
 use crate::presign::LIFETIME;
 
@@ -46,6 +51,50 @@ async fn presigned_parts() {
     }
     assert!(namespace.read(&upload.address).await.unwrap() == [large.clone(), small.clone()].concat());
     assert!(namespace.describe(&upload.address).await.unwrap().etag.ends_with("-2"));
+}
+
+/// A byte that no request's head has.
+const FRAGILE: u8 = 0xFF;
+
+/// Passes connections on to `server`, and changes the first few fragile bytes.
+async fn damaging_proxy(server: String, times: usize) -> String {
+    let (listener, left) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Semaphore::new(times)));
+    let address = listener.local_addr().unwrap().to_string();
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            let ((mut asked, mut reply), left) = (client.into_split(), left.clone());
+            let (mut answered, mut ask) = TcpStream::connect(&server).await.unwrap().into_split();
+            tokio::spawn(async move { tokio::io::copy(&mut answered, &mut reply).await });
+            tokio::spawn(async move {
+                let mut piece = Vec::with_capacity(MIB);
+                while asked.read_buf(&mut piece).await? > 0 {
+                    if piece.contains(&FRAGILE) && left.forget_permits(1) == 1 {
+                        piece.iter_mut().filter(|byte| **byte == FRAGILE).for_each(|byte| *byte = 1);
+                    }
+                    ask.write_all(&piece).await?;
+                    piece.clear();
+                }
+                std::io::Result::Ok(())
+            });
+        }
+    });
+    address
+}
+
+#[tokio::test]
+async fn a_chunk_that_is_damaged_on_its_way_is_not_stored() {
+    let (lake, mut content) = (Lake::start(Kind::S3).await, vec![0; 9 * MIB]);
+    content[MIB] = FRAGILE;
+    let (direct, content) = (lake.open().root(), Bytes::from(content));
+    let upload = async |address, times| {
+        let proxy = damaging_proxy(lake.address.clone(), times).await;
+        lake.open_with(&options_at(&proxy)).root().upload(address, body(&content), None).await
+    };
+    upload("once", 1).await.unwrap();
+    assert!(direct.read("once").await.unwrap() == content);
+    let failed = upload("always", 100).await;
+    assert!(matches!(&failed, Err(Error::Unavailable(cause)) if cause.contains("SHA256Mismatch")), "{failed:?}");
+    assert!(matches!(direct.size("always").await, Err(Error::NotFound(_))));
 }
 
 #[tokio::test]

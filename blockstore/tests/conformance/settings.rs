@@ -110,6 +110,7 @@ fn bad_settings_are_named_and_secrets_are_not() {
         ("s3://lake", Options { presign_endpoint: Some("host:9000".into()), ..options(&[]) }, "presign endpoint"),
         ("s3://lake", set("AWS_ENDPOINT_URL", "http://user:secret@127.0.0.1:1"), "AWS_ENDPOINT_URL"),
         ("s3://lake", set("AWS_SERVER_SIDE_ENCRYPTION", "sse-c"), "sse-c"),
+        ("s3://lake", set("AWS_CHECKSUM_ALGORITHM", "SHA256"), "AWS_CHECKSUM_ALGORITHM"),
         ("gs://lake", set("STORAGE_EMULATOR_HOST", "not a host"), "STORAGE_EMULATOR_HOST"),
         ("gs://lake", set("GOOGLE_SERVICE_ACCOUNT_KEY", "secret"), "service account"),
         ("az://lake", set("AZURE_STORAGE_ACCOUNT_NAME", ""), "AZURE_STORAGE_ACCOUNT_NAME"),
