@@ -16,8 +16,7 @@ use varve_ranges::{Cache, Change, Shape, Trees};
 const ENTRIES: u64 = 1_000_000;
 const SCATTERED: u64 = 1000;
 const SAMPLES: u64 = 200;
-const SHAPES: [(u32, u32); 8] =
-    [(256, 64), (256, 256), (512, 128), (1024, 64), (1024, 128), (1024, 256), (4096, 128), (16_384, 128)];
+const SHAPES: [(u32, u32); 6] = [(256, 256), (512, 64), (512, 256), (1024, 256), (4096, 256), (16_384, 256)];
 
 /// A hundred files a folder, each named with a UUID of its own.
 fn path(number: u64) -> String {

@@ -16,7 +16,7 @@ pub struct Shape {
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { range_entries: 1024, metarange_children: 256 }
+        Self { range_entries: 512, metarange_children: 256 }
     }
 }
 

@@ -235,7 +235,7 @@ fn changes_out_of_order_are_refused() {
 
 #[tokio::test]
 async fn the_id_of_a_tree_is_pinned() {
-    let forest = Forest::new(Shape::default());
+    let forest = Forest::new(Shape { range_entries: 1024, metarange_children: 256 });
     let listing = (0..5000).map(|number| (format!("table/part-{number:05}"), entry(number as u8, 0))).collect();
     assert_eq!(
         build(&forest.trees(), &listing).await.to_string(),
