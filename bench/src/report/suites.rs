@@ -11,8 +11,13 @@ fn detail(series: &Series, name: &str) -> f64 {
 }
 
 pub(super) fn growth(setup: &Setup) -> String {
-    let probes =
-        [("stat", "Stat"), ("list", "List a page"), ("commit", "Commit one file"), ("merge", "Merge one file")];
+    let probes = [
+        ("stat", "Stat"),
+        ("stat-table", "Stat within one table"),
+        ("list", "List a page"),
+        ("commit", "Commit one file"),
+        ("merge", "Merge one file"),
+    ];
     let row = |what: &str, (probe, title): (&str, &str)| {
         let series = setup.find(&format!("growth-{what}-{probe}"), VARVE)?;
         let latencies = |p50_ms, p99_ms| format!("{}, {}", milliseconds(p50_ms), milliseconds(p99_ms));

@@ -20,7 +20,12 @@ const SLICES: u32 = 2;
 pub async fn objects(trial: &Trial<'_>) -> Result<Rows> {
     let counts = [trial.sizes.lake_objects, trial.sizes.grown_lake_objects];
     let both = [fixtures::lake_of(trial, counts[0]).await?, fixtures::lake_of(trial, counts[1]).await?];
-    compare(trial, "objects", counts, &both).await
+    let mut rows = compare(trial, "objects", counts, &both).await?;
+    // The whole of only the smaller lake fits in the default cache. One table fits in both cases.
+    let tables = both.map(|lake| Fixture { objects: trial.sizes.source_files / 2, ..lake });
+    let stat = async |api: &mut Api, lake: &Fixture, number| reads::stat_one(trial, api, lake, MAIN, number).await;
+    rows.push(("growth-objects-stat-table".into(), ratio(read(trial, &tables, stat).await?, counts)?));
+    Ok(rows)
 }
 
 pub async fn branches(trial: &Trial<'_>) -> Result<Rows> {

@@ -35,7 +35,8 @@ pub async fn reads(trial: &Trial<'_>) -> Result<Rows> {
     Ok(vec![("overload-reads".into(), overload(trial, &mut clients, list).await?)])
 }
 
-/// A link and a commit, each client on a branch of its own. Refusing either call refuses the operation.
+/// A link and a commit, each client on a branch of its own. Refusing either call refuses the operation. A client whose
+/// link was taken does not link again until it has committed, so every commit is of one file.
 pub async fn writes(trial: &Trial<'_>) -> Result<Rows> {
     let lake = fixtures::lake(trial).await?;
     let stem = unique("overload");
@@ -44,12 +45,17 @@ pub async fn writes(trial: &Trial<'_>) -> Result<Rows> {
     load::each(&mut workers, branches.len(), async |api: &mut Api, n| api.create_branch(&branches[n], MAIN).await)
         .await?;
     let outside = trial.blockstore.source_url();
-    let commit = async |(api, branch): &mut (Api, String), number| {
+    let commit = async |(api, branch, has_linked): &mut (Api, &str, bool), number| {
         let object = trial.lake.rewritten(trial.pick(number, lake.objects), trial.version(number));
-        check::stat(&api.link(branch, &object, &format!("{outside}{}", object.path)).await?, &object)?;
-        check::same("a commit's message", &api.commit(branch, &object.checksum).await?.message, &object.checksum)
+        if !*has_linked {
+            check::stat(&api.link(branch, &object, &format!("{outside}{}", object.path)).await?, &object)?;
+            *has_linked = true;
+        }
+        let commit = api.commit(branch, &object.checksum).await?;
+        *has_linked = false;
+        check::same("a commit's message", &commit.message, &object.checksum)
     };
-    let mut clients: Vec<_> = branches.iter().map(|branch| (trial.server.api(&lake.name), branch.clone())).collect();
+    let mut clients: Vec<_> = branches.iter().map(|branch| (trial.server.api(&lake.name), &**branch, false)).collect();
     let run = overload(trial, &mut clients, commit).await?;
     load::each(&mut workers, branches.len(), async |api: &mut Api, n| api.delete_branch(&branches[n]).await).await?;
     Ok(vec![("overload-writes".into(), run)])
