@@ -15,7 +15,8 @@ use std::process::ExitCode;
 
 use crate::args::Command;
 
-/// Much of a request's work is small allocations, which are often freed by another thread. RocksDB uses it too.
+/// Much of a request's work is small allocations, which are often freed by another thread. C libraries keep their
+/// own `malloc`: with that replaced too, the process hangs at its start under libfaketime, which the chaos tests preload.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 

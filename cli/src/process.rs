@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::SockRef;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -16,6 +17,8 @@ use varve_proto::rpc::Address;
 /// of that, Varve logs itself.
 const QUIET_LIBRARIES: &str = "openraft=off,s3s=off,object_store=warn";
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Connections that wait to be accepted. A client that finds no room tries again only after a second or more.
+const BACKLOG: i32 = 4096;
 
 pub fn run(is_server: bool, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     let (level, extra) = (if is_server { "info" } else { "warn" }, std::env::var("VARVE_LOG").unwrap_or_default());
@@ -65,5 +68,7 @@ pub fn stop_on_signal() -> anyhow::Result<CancellationToken> {
 }
 
 pub async fn listen(address: &Address) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address.to_string()).await.with_context(|| format!("cannot listen on {address}"))
+    let listener = TcpListener::bind(address.to_string()).await;
+    let listener = listener.and_then(|listener| SockRef::from(&listener).listen(BACKLOG).map(|()| listener));
+    listener.with_context(|| format!("cannot listen on {address}"))
 }

@@ -75,10 +75,13 @@ impl Engine {
         let landed = self.detach(async move {
             match engine.chains.join(&merge) {
                 Role::Leads(followers) => engine.lead(&merge, followers).await,
-                Role::Follows(outcome) => match outcome.await.map_err(|lost| Error::Internal(lost.to_string()))? {
-                    Some(outcome) => outcome,
-                    None => engine.land_in_turn(&merge.landing, &merge.merging).await,
-                },
+                Role::Follows(outcome) => {
+                    let outcome = engine.client.waiting.track_future(outcome).await;
+                    match outcome.map_err(|lost| Error::Internal(lost.to_string()))? {
+                        Some(outcome) => outcome,
+                        None => engine.land_in_turn(&merge.landing, &merge.merging).await,
+                    }
+                }
             }
         });
         landed.await?.ok_or(Error::NothingToCommit)

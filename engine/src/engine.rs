@@ -136,6 +136,11 @@ impl Engine {
         self.catalog.is_fresh()
     }
 
+    /// How many operations can do nothing until another has finished with their branch.
+    pub fn waiting_for_branches(&self) -> usize {
+        self.client.waiting.len()
+    }
+
     pub fn blockstore(&self) -> &Blockstore {
         &self.blockstore
     }

@@ -2,6 +2,9 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -28,14 +31,28 @@ pub struct RequestBody {
     /// The first read would invite a body that the client is holding back.
     withheld: bool,
     silence: Option<Pin<Box<Sleep>>>,
+    arrival: Arrival,
+}
+
+/// Tells whether a handler is waiting for its client to send more.
+#[derive(Clone, Default)]
+pub struct Arrival(Option<Arc<AtomicBool>>);
+
+impl Arrival {
+    pub fn is_awaited(&self) -> bool {
+        self.0.as_ref().is_some_and(|awaited| awaited.load(Relaxed))
+    }
 }
 
 impl RequestBody {
-    pub fn wrap(incoming: Incoming, awaits_continue: bool) -> Body {
+    pub fn wrap(incoming: Incoming, awaits_continue: bool) -> (Body, Arrival) {
         if incoming.is_end_stream() {
-            return Body::empty();
+            return (Body::empty(), Arrival::default());
         }
-        Body::new(Self { incoming: Some(incoming), withheld: awaits_continue, silence: None })
+        let arrival = Arrival(Some(Arc::default()));
+        let body =
+            Self { incoming: Some(incoming), withheld: awaits_continue, silence: None, arrival: arrival.clone() };
+        (Body::new(body), arrival)
     }
 }
 
@@ -56,7 +73,9 @@ impl http_body::Body for RequestBody {
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         self.withheld = false;
         let Some(incoming) = &mut self.incoming else { return Poll::Ready(None) };
-        if let Poll::Ready(frame) = Pin::new(incoming).poll_frame(context) {
+        let polled = Pin::new(incoming).poll_frame(context);
+        self.arrival.0.iter().for_each(|awaited| awaited.store(polled.is_pending(), Relaxed));
+        if let Poll::Ready(frame) = polled {
             self.silence = None;
             if frame.is_none() {
                 self.incoming = None;

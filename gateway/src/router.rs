@@ -7,21 +7,22 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::header::{CONNECTION, EXPECT, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Request, StatusCode};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use tokio::sync::Semaphore;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_http::cors::CorsLayer;
 use varve_auth::Auth;
 use varve_engine::{Engine, Error};
 
-use crate::admission::Admission;
+use crate::admission::{Admission, Reasons};
 use crate::headers::text;
-use crate::request_body::RequestBody;
+use crate::request_body::{Arrival, RequestBody};
 use crate::{Settings, rest, s3, signed};
 
 /// Those that wait, and slow ones, too.
 pub(crate) const REQUESTS_IN_FLIGHT: usize = 4096;
-const REQUESTS_A_CORE: usize = 128;
+const REQUESTS_A_CORE: usize = 64;
+const LARGE_BODY_BYTES: u64 = 1 << 20;
 
 /// What every handler can reach.
 pub(crate) struct Shared {
@@ -64,10 +65,12 @@ impl Gateway {
 
     pub(crate) async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
         let awaits_continue = request.headers().contains_key(EXPECT);
-        let request = request.map(|body| RequestBody::wrap(body, awaits_continue));
+        let (head, body) = request.into_parts();
+        let (body, arrival) = RequestBody::wrap(body, awaits_continue);
+        let request = Request::from_parts(head, body);
         let mut response = match &self.cors {
-            Some(cors) => self.clone().route_across_origins(cors, request).await,
-            None => self.route(request).await,
+            Some(cors) => self.clone().route_across_origins(cors, request, arrival).await,
+            None => self.route(request, &arrival).await,
         };
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         // The client may or may not send its body after a refusal, so the connection is of no further use.
@@ -81,15 +84,16 @@ impl Gateway {
         self: Arc<Self>,
         cors: &CorsLayer,
         request: axum::extract::Request,
+        arrival: Arrival,
     ) -> BoxFuture<'static, Response> {
         let route = service_fn(move |request: axum::extract::Request| {
-            let gateway = self.clone();
-            async move { Ok::<_, Infallible>(gateway.route(request).await) }.boxed()
+            let (gateway, arrival) = (self.clone(), arrival.clone());
+            async move { Ok::<_, Infallible>(gateway.route(request, &arrival).await) }.boxed()
         });
         cors.layer(route).oneshot(request).map(IntoResponse::into_response).boxed()
     }
 
-    async fn route(&self, request: axum::extract::Request) -> Response {
+    async fn route(&self, request: axum::extract::Request, arrival: &Arrival) -> Response {
         let names_a_bucket = text(request.headers(), "host").and_then(|host| self.shared.settings.bucket_of(host));
         let (is_s3, open) = (names_a_bucket.is_some() || s3::is_signed(&request), self.open.load(Ordering::Acquire));
         match request.uri().path() {
@@ -102,6 +106,11 @@ impl Gateway {
         }
         let is_rest = !is_s3 && request.uri().path().starts_with("/api/v1/");
         let is_token = !is_s3 && request.uri().path() == signed::PATH;
+        let moves_much = moves_much(&request, is_rest);
+        let reasons = || Reasons {
+            is_transfer: moves_much || arrival.is_awaited(),
+            waiting_for_branches: self.shared.engine.waiting_for_branches(),
+        };
         let serve = async {
             if is_rest {
                 self.rest.handle(request).await
@@ -113,7 +122,7 @@ impl Gateway {
         };
         let error = match self.requests.try_acquire() {
             _ if !open => Error::Unavailable("the gateway is still starting".into()),
-            Ok(_slot) if let Some(response) = self.admission.run(serve).await => return response,
+            Ok(_slot) if let Some(response) = self.admission.run(serve, reasons).await => return response,
             _ => Error::Overloaded,
         };
         let mut refusal = match is_rest || is_token {
@@ -124,6 +133,16 @@ impl Gateway {
         refusal.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
         refusal
     }
+}
+
+/// Whether it may take as long as an object is large: a large upload, a copy, or a step of a multipart upload.
+fn moves_much(request: &axum::extract::Request, is_rest: bool) -> bool {
+    let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+    request.body().size_hint().upper().is_none_or(|bytes| bytes >= LARGE_BODY_BYTES)
+        || match is_rest {
+            true => path.ends_with("/objects/copy") || path.contains("/staging/pmpu/"),
+            false => request.headers().contains_key("x-amz-copy-source") || query.contains("uploadId="),
+        }
 }
 
 /// Logs an error that is the server's and not the client's, once, as it becomes a response.

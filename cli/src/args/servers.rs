@@ -139,7 +139,7 @@ pub struct ApiSettings {
     #[arg(long, env = "VARVE_TREE_CACHE_DISK_MIB", value_name = "MIB", default_value_t = 4096)]
     #[arg(value_parser = clap::value_parser!(u64).range(16..=1_048_576))]
     pub tree_cache_disk_mib: u64,
-    /// How many requests are worked on at once. The others wait, and are refused under lasting overload [default: 128 a core]
+    /// How many requests are worked on at once. The others wait, and are refused under lasting overload [default: 64 a core]
     #[arg(long, env = "VARVE_MAX_REQUESTS", value_name = "COUNT")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=4096))]
     pub max_requests: Option<u16>,

@@ -32,6 +32,8 @@ pub struct Client {
     queries: Queue<pb::Query, pb::Answer>,
     timeout: Duration,
     tasks: TaskTracker,
+    /// Has a token for each operation that is waiting for its branch.
+    pub waiting: TaskTracker,
 }
 
 impl Client {
@@ -42,7 +44,7 @@ impl Client {
         let (queries, waiting_queries) = queue::new("the nodes did not answer in time");
         tokio::spawn(writer::run(transport.clone(), waiting_commands));
         tokio::spawn(reader::run(transport.clone(), waiting_queries));
-        Self { transport, commands, queries, timeout, tasks }
+        Self { transport, commands, queries, timeout, tasks, waiting: TaskTracker::new() }
     }
 
     /// For a gateway's own work.
@@ -90,6 +92,7 @@ impl Client {
 
     /// Waits until the branch is this caller's, for as long as it holds the result.
     pub async fn turn(&self, repository: u64, branch: &str) -> Result<Turn> {
+        let _waiting = self.waiting.token();
         turn::take(self.transport.clone(), &self.tasks, repository, branch, self.timeout).await
     }
 }
