@@ -11,10 +11,10 @@ fn figure(series: &Series) -> String {
     let failed = series.median(|run| Some(run.failures as f64)).unwrap_or_default();
     match (series.failures(), series.detail("first_pass_s")) {
         (0, _) => with_spread(series),
-        (_, Some(pass_s)) => {
+        (_, Some(pass_s)) if failed > 0.0 => {
             format!("{}; {} failed in a first pass of {}", with_spread(series), number(failed), time(pass_s))
         }
-        (all, None) => format!("{}; {all} failed", with_spread(series)),
+        (all, _) => format!("{}; {all} failed", with_spread(series)),
     }
 }
 
