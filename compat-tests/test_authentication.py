@@ -11,18 +11,21 @@ from harness.polling import wait_for
 from harness.repository import BINARY, Repository
 from harness.rest import http
 from harness.s3 import Keys, s3_client, s3_error
+from harness.serve import Serve
 from harness.signing import Signer
 from harness.wire import send
 
 WEEK_SECONDS = 7 * 24 * 3600
 
 
-@pytest.mark.parametrize("header", [None, "Basic !!!", "Basic bm8tY29sb24=", "Bearer token"])
-def test_rest_without_a_key(lake, header):
-    for path in ["/repositories", "/repositories/absent", "/config", "/user"]:
-        response = http.request("GET", f"{lake.url}/api/v1{path}", headers={"Authorization": header} if header else {})
-        assert response.status == 401, path
-        assert response.json()["message"]
+def test_rest_without_a_key(sandbox):
+    # So many failures would bring a shared server close to its limit.
+    lake = Serve(sandbox).lake
+    for headers in [{}, *({"Authorization": value} for value in ["Basic !!!", "Basic bm8tY29sb24=", "Bearer token"])]:
+        for path in ["/repositories", "/repositories/absent", "/config", "/user"]:
+            response = http.request("GET", f"{lake.url}/api/v1{path}", headers=headers)
+            assert response.status == 401, (path, headers)
+            assert response.json()["message"]
 
 
 def test_rest_with_a_wrong_key(lake, unchanged_repo):

@@ -35,6 +35,7 @@ mod upload;
 
 pub use encryption::Encryption;
 pub use error::Error;
+pub use location::refuse_secrets;
 pub use namespace::{Calls, Described, Namespace};
 pub use parts::{MultipartUpload, StoredPart};
 pub use source::{Found, Source};

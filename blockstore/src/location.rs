@@ -99,6 +99,19 @@ fn split_bucket(text: &str) -> Result<(String, &str), String> {
     Ok((bucket.to_owned(), key))
 }
 
+/// Azure's portal hands out URLs with a signature in the query, and some tools put keys before the host. Neither may
+/// be shown or stored.
+pub fn refuse_secrets(what: &str, url: &str) -> Result<(), Invalid> {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let has_query = (scheme.contains("http") && rest.contains('?')) || url.contains("?sig=") || url.contains("&sig=");
+    let has_user = rest.split('/').next().is_some_and(|host| host.contains([':', '@']) && rest.contains('@'));
+    match (has_query, has_user) {
+        (_, true) => Err(Invalid(format!("invalid {what}: it must have no user or password"))),
+        (true, _) => Err(Invalid::value(what, url.split('?').next().unwrap_or_default(), "it must have no query")),
+        _ => Ok(()),
+    }
+}
+
 /// A folder or a file, in the file system or in a bucket.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Location {
@@ -109,10 +122,7 @@ pub struct Location {
 impl Location {
     /// Reads a folder's URL.
     pub fn parse(url: &str, azure_account: Option<&str>) -> Result<Self, Invalid> {
-        // Azure's portal hands out URLs with a signature in the query, which must not be shown or stored.
-        if let Some((shown, _)) = url.split_once('?').filter(|_| url.starts_with("http")) {
-            return Err(Invalid::value("location", shown, "it must have no query"));
-        }
+        refuse_secrets("location", url)?;
         Store::split(url, azure_account)
             .and_then(|(store, path)| Self { store, path: Path::default() }.below(path))
             .map_err(|rule| Invalid::value("location", url, rule))

@@ -76,6 +76,11 @@ impl Source {
         Ok(Self { places, store, key, prefix, fence })
     }
 
+    /// The one spelling of the prefix's URL, or of the object's.
+    pub fn url(&self, is_prefix: bool) -> String {
+        self.store.url(if is_prefix { &self.prefix } else { &self.key })
+    }
+
     /// The prefix, in the form in which namespaces are stored.
     pub fn stored(&self) -> String {
         self.places.address(&self.store, &self.prefix).trim_start_matches('/').to_owned()

@@ -147,6 +147,12 @@ impl Blockstore {
         }
     }
 
+    /// The one spelling of a URL that [`Self::admit`] takes. It has no trailing slash.
+    pub fn namespace_url(&self, url: &str) -> std::result::Result<String, Invalid> {
+        let (stored, root) = (self.admit(url)?, &self.places.root);
+        Ok(if stored.contains("://") { stored } else { root.store.url(&(root.folder() + &stored)) })
+    }
+
     /// The URL to show for a stored namespace: as its creator spelled it, while that still means the same.
     pub fn url_of(&self, stored: &str, spelled: &str) -> String {
         match self.admit(spelled) {
@@ -175,6 +181,7 @@ impl Blockstore {
 
     /// Checks that `url`, a prefix of keys or one object's key, may be imported. It makes no call.
     pub fn source(&self, url: &str) -> std::result::Result<Source, Invalid> {
+        crate::refuse_secrets("import source", url)?;
         Source::new(self.places.clone(), url).map_err(|rule| Invalid::value("import source", url, rule))
     }
 

@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use varve_auth::{Auth, KeyPair};
+use varve_auth::{Auth, KeyPair, Provider};
 use varve_blockstore::{Blockstore, Encryption};
-use varve_engine::{BackupSchedule, DiskCache, Engine, Nodes, Presigning, patiently};
+use varve_engine::{BackupSchedule, DiskCache, EncryptionSecrets, Engine, Nodes, Presigning, patiently};
 use varve_gateway::{Gateway, Settings};
+use varve_tls::Acceptor;
 
 use crate::args::{self, ApiSettings};
 use crate::process;
@@ -17,13 +18,11 @@ use crate::process;
 const FIRST_ADMIN: &str = "admin";
 
 pub async fn run(args: args::Gateway) -> anyhow::Result<()> {
-    let nodes = Nodes::Remote { secret: args.access.secret()?, seeds: args.nodes };
-    let missing =
-        "VARVE_ENCRYPTION_SECRET is missing: set it to the same random text for every gateway, and keep it safe";
-    let secret = args.api.encryption_secret.as_ref().context(missing)?;
+    let nodes = Nodes::Remote { secret: args.access.credentials()?, seeds: args.nodes };
+    let secrets = args.api.secrets.secrets(missing_secret)?;
     let (admin, stop) = (configured_admin(&args.api)?, process::stop_on_signal()?);
     let blockstore = args.api.open_blockstore(&args.blockstore)?;
-    let api = Api::new(nodes, blockstore, disk_cache(&args.api)?, &secret.0, &args.api);
+    let api = Api::new(nodes, blockstore, disk_cache(&args.api)?, secrets, Entrances::of(&args.api)?, &args.api);
     let listener = process::listen(&args.listen).await?;
     let address = listener.local_addr()?;
     let on_ready = |has_admin: bool, _| {
@@ -36,6 +35,22 @@ pub async fn run(args: args::Gateway) -> anyhow::Result<()> {
         }
     };
     api.run(listener, admin.as_ref(), on_ready, stop).await
+}
+
+pub fn missing_secret() -> anyhow::Result<String> {
+    bail!("VARVE_ENCRYPTION_SECRET is missing: set it to the same random text for every gateway, and keep it safe")
+}
+
+/// The ways in whose settings can be refused.
+pub struct Entrances {
+    pub tls: Option<Acceptor>,
+    provider: Option<Provider>,
+}
+
+impl Entrances {
+    pub fn of(settings: &ApiSettings) -> anyhow::Result<Self> {
+        Ok(Self { tls: settings.listener.tls()?, provider: settings.logins.provider()? })
+    }
 }
 
 pub fn configured_admin(settings: &ApiSettings) -> anyhow::Result<Option<KeyPair>> {
@@ -64,7 +79,8 @@ impl Api {
         nodes: Nodes,
         blockstore: Blockstore,
         disk_cache: Option<DiskCache>,
-        encryption_secret: &str,
+        secrets: EncryptionSecrets,
+        Entrances { tls, provider }: Entrances,
         settings: &ApiSettings,
     ) -> Self {
         let options = varve_engine::Options {
@@ -77,11 +93,15 @@ impl Api {
                 .map(|interval| BackupSchedule { interval, keep: settings.backup_keep.into() }),
             reflog_retention: settings.reflog_retention,
             presigning: Presigning { mode: settings.presign, lifetime: settings.presign_lifetime },
-            signing_secret: encryption_secret.to_owned(),
+            audit: settings.audit.schedule(),
+            secrets: secrets.clone(),
             ..Default::default()
         };
         let engine = Engine::new(nodes, blockstore, &options);
+        let logins = varve_auth::Options { secrets, login_lifetime: settings.logins.login_lifetime, provider };
         let http = Settings {
+            tls,
+            trusted_proxies: settings.listener.trusted_proxies.clone(),
             s3_domains: settings.s3_domains.clone(),
             cors_origins: settings.cors_origins.clone(),
             max_requests: settings.max_requests.map(Into::into),
@@ -93,7 +113,7 @@ impl Api {
         };
         Self {
             http,
-            auth: Arc::new(Auth::new(engine.clone(), encryption_secret)),
+            auth: Arc::new(Auth::new(engine.clone(), logins)),
             engine,
             shutdown_timeout: settings.shutdown_timeout,
         }

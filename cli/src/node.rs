@@ -7,7 +7,7 @@ use varve_node::{ClusterOptions, DataDir, Node};
 use crate::{args, process};
 
 pub async fn run(args: args::Node) -> anyhow::Result<()> {
-    let (secret, stop) = (args.access.secret()?, process::stop_on_signal()?);
+    let (secret, stop) = (args.access.credentials()?, process::stop_on_signal()?);
     let listener = process::listen(&args.listen).await?;
     let data = Arc::new(DataDir::open(&args.data_dir)?);
     let bound = listener.local_addr()?;

@@ -21,7 +21,8 @@ fn words_after<'a>(text: &'a str, mark: &str) -> BTreeSet<&'a str> {
 
 #[test]
 fn every_flag_has_its_variable_and_is_in_the_manual() {
-    let cluster = "status add-learner promote remove transfer-leader snapshot verify backup backups restore recover";
+    let cluster = "status add-learner promote remove transfer-leader snapshot verify backup backups restore recover \
+                   recover-admin reencrypt";
     let listed = varve(&["cluster", "--help"], "");
     assert_eq!(words_after(&listed, "\n  "), cluster.split(' ').chain(["help", "-h", ""]).collect());
     let commands = ["serve", "node", "gateway", "fsck"].map(|command| vec![command]).into_iter();

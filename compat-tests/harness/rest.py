@@ -16,6 +16,10 @@ def basic_auth(keys: Keys) -> dict[str, str]:
     return {"Authorization": "Basic " + base64.b64encode(f"{keys.id}:{keys.secret}".encode()).decode()}
 
 
+def bearer(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"}
+
+
 def status_of(address: str, path: str) -> int | None:
     """The status of an anonymous GET, or None if nothing answers."""
     try:
@@ -85,3 +89,10 @@ class Rest:
 
     def results(self, path: str, /, **query: object) -> list[Any]:
         return [result for page in self.pages(path, **query) for result in page]
+
+
+def log_in(address: str, keys: Keys) -> Any:
+    body = {"access_key_id": keys.id, "secret_access_key": keys.secret}
+    response = http.request("POST", f"http://{address}/api/v1/auth/login", json=body)
+    assert response.status == 200, response.data
+    return response.json()

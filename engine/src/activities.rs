@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use varve_model::{Commit, RepositoryName, random_name};
+use varve_model::{BranchName, Commit, RepositoryName, random_name};
 use varve_proto::activity::Kind;
 use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
@@ -109,8 +109,20 @@ impl Engine {
     }
 
     /// Once this succeeds, the import will never land. It fails if the import has.
-    pub async fn cancel_import(&self, actor: &Actor, repository: &RepositoryName, id: &str) -> Result<()> {
+    pub async fn cancel_import(
+        &self,
+        actor: &Actor,
+        repository: &RepositoryName,
+        branch: &BranchName,
+        id: &str,
+    ) -> Result<()> {
         let (mut work, _) = self.find_activity(repository, ActivityKind::Import, id).await?;
+        // Once it is done its record names no branch, and nothing is left to cancel.
+        if let Some(Kind::Import(import)) = self.read_activity(work.repository.id, id, true).await?.kind
+            && !["", branch.as_str()].contains(&import.branch.as_str())
+        {
+            return Err(Refusal::new(Reason::ActivityNotFound, id).into());
+        }
         (work.actor, work.progress.done, work.progress.error) = (actor.clone(), true, CANCELED.to_owned());
         match self.report(&work, Vec::new()).await {
             Err(Error::ActivityDone) if self.activity(repository, ActivityKind::Import, id).await?.commit.is_none() => {
@@ -172,7 +184,7 @@ impl Engine {
 
 impl Work {
     fn new(repository: Repository, record: &pb::Activity) -> Self {
-        let (actor, progress) = (record.actor.clone().unwrap_or_default(), record.progress.clone().unwrap_or_default());
-        Self { repository, id: record.id.clone(), actor, progress }
+        let actor = Actor { record: record.actor.clone().unwrap_or_default(), warrant: None };
+        Self { repository, id: record.id.clone(), actor, progress: record.progress.clone().unwrap_or_default() }
     }
 }

@@ -1,4 +1,4 @@
-//! The cache of credentials and repositories, all under one version number that the gateway polls.
+//! The version number that the gateway polls, under which it caches repositories, and `auth` its callers.
 //!
 //! Only what exists is cached, so a miss always goes to the leader and only a removal can be seen late.
 
@@ -9,8 +9,6 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use tokio::time::Instant;
 use varve_model::RepositoryName;
-use varve_proto::query::Kind as Query;
-use varve_proto::{Credential, FoundCredential};
 
 use crate::repository::Repository;
 use crate::{Engine, Error, Result};
@@ -21,41 +19,36 @@ const CACHED_ITEMS: usize = 4096;
 
 /// The version that was current before a value was fetched. The value is good for as long as that is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Version(Option<u64>);
+pub struct CatalogVersion(Option<u64>);
 
 pub struct Catalog {
     /// The version, and when the poll that confirmed it was sent.
     confirmed: Mutex<Option<(u64, Instant)>>,
-    credentials: Cache<String, (Version, Arc<Credential>)>,
-    repositories: Cache<String, (Version, Repository)>,
+    repositories: Cache<String, (CatalogVersion, Repository)>,
 }
 
 impl Catalog {
     pub fn new() -> Self {
-        Self {
-            confirmed: Mutex::new(None),
-            credentials: Cache::new(CACHED_ITEMS),
-            repositories: Cache::new(CACHED_ITEMS),
-        }
+        Self { confirmed: Mutex::new(None), repositories: Cache::new(CACHED_ITEMS) }
     }
 
-    pub fn version(&self) -> Version {
-        Version(self.confirmed.lock().filter(|(_, at)| at.elapsed() < TRUSTED_FOR).map(|(version, _)| version))
+    pub fn version(&self) -> CatalogVersion {
+        CatalogVersion(self.confirmed.lock().filter(|(_, at)| at.elapsed() < TRUSTED_FOR).map(|(version, _)| version))
     }
 
     pub fn is_fresh(&self) -> bool {
         self.version().0.is_some()
     }
 
-    fn trusted<T>(&self, cached: Option<(Version, T)>) -> Option<T> {
-        cached.filter(|(version, _)| version.0.is_some() && *version == self.version()).map(|(_, value)| value)
+    fn trusts(&self, version: CatalogVersion) -> bool {
+        version.0.is_some() && version == self.version()
     }
 
     pub fn repository(&self, name: &str) -> Option<Repository> {
-        self.trusted(self.repositories.get(name))
+        self.repositories.get(name).filter(|(version, _)| self.trusts(*version)).map(|(_, repository)| repository)
     }
 
-    pub fn remember(&self, version: Version, repository: &Repository) {
+    pub fn remember(&self, version: CatalogVersion, repository: &Repository) {
         self.repositories.insert(repository.info.name.to_string(), (version, repository.clone()));
     }
 
@@ -65,16 +58,13 @@ impl Catalog {
 }
 
 impl Engine {
-    pub async fn credential(&self, access_key_id: &str) -> Result<Option<Arc<Credential>>> {
-        if let Some(cached) = self.catalog.trusted(self.catalog.credentials.get(access_key_id)) {
-            return Ok(Some(cached));
-        }
-        let version = self.catalog.version();
-        let found: FoundCredential = self.client.query(Query::Credential(access_key_id.to_owned())).await?;
-        let remember = |found: &Arc<Credential>| {
-            self.catalog.credentials.insert(access_key_id.to_owned(), (version, found.clone()))
-        };
-        Ok(found.credential.map(Arc::new).inspect(remember))
+    pub fn catalog_version(&self) -> CatalogVersion {
+        self.catalog.version()
+    }
+
+    /// Whether what was fetched at this version may still be used.
+    pub fn trusts(&self, version: CatalogVersion) -> bool {
+        self.catalog.trusts(version)
     }
 
     /// Tries a change in the cached repository, which saves the lookup that would come before it. The state machine
@@ -93,7 +83,9 @@ impl Engine {
     pub(crate) async fn confirm_catalog(&self) -> Result<()> {
         let sent = Instant::now();
         let version = self.installation().await?.catalog_version;
-        *self.catalog.confirmed.lock() = Some((version, sent));
+        // Answers can overtake each other.
+        let mut confirmed = self.catalog.confirmed.lock();
+        *confirmed = confirmed.max(Some((version, sent)));
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use tokio_util::task::TaskTracker;
 use varve_blockstore::Blockstore;
 use varve_ranges::{DiskCache, Shape};
 
+use crate::audit::{AuditSchedule, Batches};
 use crate::backups::BackupSchedule;
 use crate::catalog::Catalog;
 use crate::chain::Chains;
@@ -14,11 +15,13 @@ use crate::client::{Client, Nodes};
 use crate::commits::CommitCache;
 use crate::installation::{Ownership, patiently};
 use crate::paging::Streaks;
-use crate::signing::Signer;
+use crate::signing::{EncryptionSecrets, Signer};
 use crate::{Error, Presigning, Result};
 
 /// Operations that have outlived their callers count too.
 const DETACHED_OPERATIONS: usize = 4096;
+/// Each holds an audit file, and some of it decoded.
+const AUDIT_SEARCHES: usize = 2;
 
 #[derive(Clone)]
 pub struct Options {
@@ -32,9 +35,11 @@ pub struct Options {
     pub backups: Option<BackupSchedule>,
     /// How far back a branch can be read, or restored. The gateway that started last decides this too.
     pub reflog_retention: Duration,
+    /// And this.
+    pub audit: AuditSchedule,
     pub presigning: Presigning,
-    /// Signs addresses and URLs, so every gateway needs the same.
-    pub signing_secret: String,
+    /// They sign addresses and URLs.
+    pub secrets: EncryptionSecrets,
 }
 
 impl Default for Options {
@@ -47,7 +52,8 @@ impl Default for Options {
             backups: None,
             reflog_retention: Duration::from_secs(90 * 24 * 60 * 60),
             presigning: Presigning::default(),
-            signing_secret: varve_model::random_name(),
+            audit: AuditSchedule::default(),
+            secrets: EncryptionSecrets { main: varve_model::random_name(), other: None },
         }
     }
 }
@@ -67,6 +73,9 @@ pub struct Engine {
     pub(crate) locked_out: SetOnce<String>,
     pub(crate) backups: Option<BackupSchedule>,
     pub(crate) reflog_retention: Duration,
+    pub(crate) audit: AuditSchedule,
+    pub(crate) audit_batches: Arc<Batches>,
+    pub(crate) audit_searches: Semaphore,
     pub(crate) presigning: Presigning,
     pub(crate) signer: Signer,
     /// Spares a new activity the wait for the next poll.
@@ -95,8 +104,11 @@ impl Engine {
             locked_out: SetOnce::new(),
             backups: options.backups,
             reflog_retention: options.reflog_retention,
+            audit: options.audit,
+            audit_batches: Arc::default(),
+            audit_searches: Semaphore::new(AUDIT_SEARCHES),
             presigning: options.presigning,
-            signer: Signer::new(&options.signing_secret),
+            signer: Signer::new(&options.secrets),
             activity_begun: Notify::new(),
             job_due: Notify::new(),
             detached: Arc::new(Semaphore::new(DETACHED_OPERATIONS)),
@@ -110,6 +122,7 @@ impl Engine {
         self.install().await?;
         patiently(async || self.confirm_catalog().await).await?;
         self.in_background(self.clone().keep_catalog_fresh());
+        self.in_background(self.clone().keep_flushing_audit());
         self.in_background(self.clone().run_jobs(false));
         self.in_background(self.clone().run_jobs(true));
         self.in_background(self.clone().watch_ownership());
@@ -125,10 +138,13 @@ impl Engine {
     }
 
     /// Stops the background work, which another gateway will resume, and waits for operations that have begun.
-    pub async fn stop(&self) {
+    pub async fn stop(self: &Arc<Self>) {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        if let Err(error) = self.flush_audit().await {
+            tracing::warn!("the latest audit records may be lost: {error}");
+        }
     }
 
     /// Whether the leader has answered lately.

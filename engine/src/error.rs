@@ -32,6 +32,10 @@ pub enum Error {
     RepositoryExists,
     #[error("{kind} already exists: {name:?} is not unique")]
     Exists { kind: &'static str, name: String },
+    #[error("{0} already exists")]
+    IdentityExists(String),
+    #[error("this would leave no admin: some user with an access key must stay in a group whose ACL is Admin")]
+    LastAdmin,
     #[error("the name clashes with {0:?}, and no branch or tag may be a directory of another: not unique")]
     NameClash(String),
     #[error("cannot delete repository default branch {0:?}")]
@@ -87,6 +91,9 @@ pub enum Error {
     Stale,
     #[error("another gateway has this job")]
     JobTaken,
+    /// The caller has lost a right since the request was allowed.
+    #[error("{0}")]
+    Revoked(String),
     #[error("too much work is waiting: slow down and try again")]
     Overloaded,
     #[error("{0}")]
@@ -100,7 +107,7 @@ pub enum Error {
 
 impl Error {
     /// Whether a command that failed with this error might nevertheless be applied.
-    pub(crate) fn outcome_is_unknown(&self) -> bool {
+    pub fn outcome_is_unknown(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::Overloaded | Self::Misconfigured(_) | Self::Internal(_))
     }
 
@@ -127,7 +134,10 @@ impl From<Refusal> for Error {
             Reason::RepositoryExists => Self::RepositoryExists,
             Reason::BranchExists => Self::Exists { kind: "branch", name },
             Reason::TagExists => Self::Exists { kind: "tag", name },
-            Reason::AdminExists => Self::Exists { kind: "user", name },
+            Reason::IdentityExists => Self::IdentityExists(name),
+            Reason::IdentityNotFound => Self::NotFound(name),
+            Reason::IdentityLimit => Invalid(name).into(),
+            Reason::LastAdmin => Self::LastAdmin,
             Reason::NamespaceInUse => {
                 Invalid::value("storage namespace", &name, "already in use: it overlaps another repository's").into()
             }

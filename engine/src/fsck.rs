@@ -73,7 +73,7 @@ impl Engine {
             return self.check_repository(name, &installation.id, objects, &mut report).await.map(|()| report);
         }
         loop {
-            let found = self.repositories(&page, "").await?;
+            let found = self.repositories(&page, |_| true).await?;
             for repository in &found.items {
                 match self.check_repository(&repository.name, &installation.id, objects, &mut report).await {
                     Ok(()) | Err(Error::RepositoryNotFound) => page.after = repository.name.to_string(),

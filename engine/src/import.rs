@@ -38,6 +38,28 @@ pub struct NewImport {
     pub time_ms: Option<i64>,
 }
 
+impl NewImport {
+    /// The destination of each prefix then ends with a slash, unless it is the root.
+    pub fn checked(mut self) -> Result<Self> {
+        let bytes: usize = self.sources.iter().map(|source| source.url.len() + source.destination.len()).sum();
+        if self.sources.len() > SOURCES || bytes > SOURCES_BYTES {
+            return Err(
+                Invalid(format!("an import may name {SOURCES} sources, in {SOURCES_BYTES} bytes, at most")).into()
+            );
+        }
+        for ImportSource { is_prefix, destination, .. } in &mut self.sources {
+            if *is_prefix && destination.is_empty() {
+                continue;
+            }
+            if *is_prefix && !destination.ends_with('/') {
+                destination.push('/');
+            }
+            destination.parse::<ObjectPath>()?;
+        }
+        Ok(self)
+    }
+}
+
 /// The text that must overlap no namespace, if a source is to be read.
 pub(crate) fn extent(source: &Source, is_prefix: bool) -> String {
     if is_prefix { source.stored() } else { source.stored() + "/" }
@@ -109,25 +131,11 @@ impl Engine {
         actor: &Actor,
         repository: &RepositoryName,
         branch: &BranchName,
-        NewImport { mut sources, message, mut metadata, time_ms }: NewImport,
+        import: NewImport,
     ) -> Result<String> {
-        let bytes: usize = sources.iter().map(|source| source.url.len() + source.destination.len()).sum();
-        if sources.len() > SOURCES || bytes > SOURCES_BYTES {
-            return Err(
-                Invalid(format!("an import may name {SOURCES} sources, in {SOURCES_BYTES} bytes, at most")).into()
-            );
-        }
-        let mut extents = Vec::new();
-        for ImportSource { url, is_prefix, destination } in &mut sources {
-            extents.push(extent(&self.blockstore.source(url)?, *is_prefix));
-            if *is_prefix && destination.is_empty() {
-                continue;
-            }
-            if *is_prefix && !destination.ends_with('/') {
-                destination.push('/');
-            }
-            destination.parse::<ObjectPath>()?;
-        }
+        let NewImport { sources, message, mut metadata, time_ms } = import.checked()?;
+        let extents = sources.iter().map(|source| Ok(extent(&self.blockstore.source(&source.url)?, source.is_prefix)));
+        let extents = extents.collect::<Result<_>>()?;
         let message = if message.is_empty() { "Import objects".to_owned() } else { message };
         metadata.insert(".lakefs.merge.strategy".to_owned(), "source-wins".to_owned());
         varve_model::check_commit_text(&message, &metadata)?;

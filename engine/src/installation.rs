@@ -1,4 +1,4 @@
-//! Ties the nodes, the blockstore and the first admin together.
+//! Ties the nodes and the blockstore together.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use varve_blockstore::Error::NotOurs;
 use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
-use varve_proto::{Attach, CreateFirstAdmin, Credential, Empty, Install, Installation};
+use varve_proto::{Attach, Empty, Install, Installation};
 
 use crate::{Engine, Error, Result};
 
@@ -54,9 +54,13 @@ impl Engine {
         let cluster = self.client.cluster_id()?;
         let advice = format!("--nodes led to the old cluster, {cluster}: stop its nodes, and empty their directories");
         let epoch = root.take_over(cluster).await.map_err(advise(&advice))?;
-        let backup_interval_ms = self.backups.map_or(0, |schedule| schedule.interval.as_millis() as u64);
-        let reflog_retention_ms = self.reflog_retention.as_millis() as u64;
-        let attach = Command::Attach(Attach { id: installation.id.clone(), backup_interval_ms, reflog_retention_ms });
+        let attach = Command::Attach(Attach {
+            id: installation.id.clone(),
+            backup_interval_ms: self.backups.map_or(0, |schedule| schedule.interval.as_millis() as u64),
+            reflog_retention_ms: self.reflog_retention.as_millis() as u64,
+            audit_archive_interval_ms: self.audit.archive_interval.as_millis() as u64,
+            audit_retention_ms: self.audit.retention.as_millis() as u64,
+        });
         patiently(async || self.client.execute::<()>(attach.clone()).await).await.map_err(|error| match error {
             Error::Stale => Error::Misconfigured("a backup was restored while this gateway was starting".into()),
             other => other,
@@ -92,13 +96,5 @@ impl Engine {
     /// The key that stored secrets are encrypted with, once there is an admin.
     pub async fn encryption_key_id(&self) -> Result<Option<String>> {
         Ok(Some(self.installation().await?.encryption_key_id).filter(|id| !id.is_empty()))
-    }
-
-    /// Returns false, and changes nothing, if there has ever been an admin.
-    pub async fn create_first_admin(&self, credential: Credential) -> Result<bool> {
-        match self.client.execute(Command::CreateFirstAdmin(CreateFirstAdmin { credential: Some(credential) })).await {
-            Err(Error::Exists { .. }) => Ok(false),
-            other => other.map(|()| true),
-        }
     }
 }

@@ -63,6 +63,7 @@ impl Engine {
         let record = async || self.client.query::<pb::Repository>(Query::RepositoryById(task.repository)).await;
         match task.kind.as_ref().ok_or_else(|| Error::bad_answer("a job of an unknown kind"))? {
             task::Kind::BackUp(_) => self.back_up_on_schedule().await,
+            task::Kind::ArchiveAudit(_) => self.archive_audit().await,
             task::Kind::Activity(id) => self.carry_on(&record().await?, id).await,
             task::Kind::RemoveRepository(_) => self.remove_repository(task.repository).await,
             task::Kind::ExpireUpload(upload) => self.expire_upload(&record().await?.name.parse()?, upload).await,

@@ -287,7 +287,9 @@ impl Engine {
     /// Returns the commit that was made, if one was.
     pub(crate) async fn send_land(&self, landing: &Landing, land: pb::Land) -> Result<Option<Arc<Commit>>> {
         let made = land.new_commit().cloned();
-        self.client.execute_as::<()>(&landing.actor, Command::Land(land)).await?;
+        // A commit that finds no changes tidies the branch up, and is then refused.
+        let tidying = (landing.cause == Cause::Commit && made.is_none()).then(|| landing.actor.unrecorded());
+        self.client.execute_as::<()>(tidying.as_ref().unwrap_or(&landing.actor), Command::Land(land)).await?;
         made.map(|commit| self.commits.insert(landing.repository.id, commit)).transpose()
     }
 }

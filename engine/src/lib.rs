@@ -10,12 +10,15 @@
 //!   `activities` that users start and ask about: `import`, and `dump` and restore.
 //! - Clients that move bytes themselves get a `presign`ed URL or an address, and `link` what they stored.
 //!
-//! Whatever changes a repository names its [`Actor`].
+//! Whatever changes a repository names its [`Actor`]. The engine stores `identities` and the `audit` log, and judges
+//! no permission.
 //!
 //! `client` makes each command apply exactly once, through elections. The engine knows no HTTP: it takes
 //! validated names and returns values and typed errors.
 
 mod activities;
+mod actor;
+mod audit;
 mod backups;
 mod catalog;
 mod chain;
@@ -32,6 +35,7 @@ mod error;
 mod etag;
 mod fsck;
 mod history;
+mod identities;
 mod import;
 mod installation;
 mod jobs;
@@ -42,6 +46,7 @@ mod merge;
 mod multipart;
 mod objects;
 mod open_uploads;
+mod outliving;
 mod paging;
 mod presign;
 mod pulls;
@@ -58,7 +63,10 @@ mod staging;
 mod symlinks;
 
 pub use activities::{ActivityKind, ActivityStatus};
+pub use actor::{Actor, Warrant};
+pub use audit::{AUDIT_TEXTS, AuditFilter, AuditPage, AuditRecord, AuditSchedule, REPOSITORY_ARN, Trail};
 pub use backups::{BackupSchedule, list_backups, read_backup};
+pub use catalog::CatalogVersion;
 pub use client::Nodes;
 pub use commit::{CommitContents, NewCommit};
 pub use completion::{Chosen, Completion};
@@ -74,7 +82,7 @@ pub use installation::patiently;
 pub use link::Claim;
 pub use merge::{Merge, Replay};
 pub use multipart::{NewUpload, PART_NUMBERS, Upload};
-pub use objects::{Object, Place};
+pub use objects::{Located, Object, Place};
 pub use paging::{Listed, Page, PageQuery};
 pub use presign::{Granted, PresignMode, Presigned, Presigning, SignedLocation};
 pub use pulls::{NewPullRequest, PullRequestChange};
@@ -83,7 +91,16 @@ pub use refs::Ref;
 pub use rename::Rename;
 pub use repository::{Contents, NewRepository, Repository, RepositoryInfo};
 pub use reset::Rollback;
+pub use signing::EncryptionSecrets;
 pub use staging::{Precondition, Target};
+pub use varve_proto::acl::Level as AclLevel;
+pub use varve_proto::audit_event::Step as AuditStep;
+pub use varve_proto::identity::Kind as IdentityRecord;
+pub use varve_proto::identity_name::Kind as IdentityKind;
 pub use varve_proto::pull_request::Status as PullRequestStatus;
-pub use varve_proto::{Actor, Cause, Ciphertext, Credential, Part, Protection, PullRequest, ReflogEntry};
+pub use varve_proto::statement::Condition as StatementCondition;
+pub use varve_proto::{
+    Acl, AuditEvent, Cause, Ciphertext, EVERYONE, Grant, Group, Holder, Identity, IdentityName, Key, Part, Policy,
+    Principal, Protection, PullRequest, ReflogEntry, Statement, User, change_identities,
+};
 pub use varve_ranges::{Comparison, Difference, DiskCache, Shape, Strategy, Totals};

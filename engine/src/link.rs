@@ -19,6 +19,8 @@ const FILE_BYTES: u64 = 50 << 40;
 #[derive(Debug, Clone)]
 pub struct Claim {
     pub url: String,
+    /// Otherwise it must be an address that was issued for the path.
+    pub may_be_foreign: bool,
     pub size: u64,
     pub etag: String,
     /// Now, if not given.
@@ -43,6 +45,17 @@ impl Engine {
         self.blockstore.foreign_url(address).unwrap_or_else(|| repository.url_of(address))
     }
 
+    /// The blockstore's own URL for a file, unless it is in the repository's namespace.
+    pub async fn foreign_file(&self, repository: &RepositoryName, url: &str) -> Result<Option<String>> {
+        let holds = |repository: Repository| url.starts_with(&repository.url_of(""));
+        if self.catalog.repository(repository.as_str()).is_some_and(holds)
+            || holds(self.open_repository(repository).await?)
+        {
+            return Ok(None);
+        }
+        Ok(Some(self.blockstore.source(url)?.url(false)))
+    }
+
     pub async fn link(
         &self,
         actor: &Actor,
@@ -62,7 +75,7 @@ impl Engine {
     }
 
     async fn link_to(&self, target: Target, claim: &Claim, precondition: &Precondition) -> Result<Object> {
-        let Claim { url, size, etag, modified_ms, attributes } = claim;
+        let Claim { url, may_be_foreign, size, etag, modified_ms, attributes } = claim;
         attributes.check()?;
         if !(1..=ETAG_BYTES).contains(&etag.len()) || !etag.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'"')
         {
@@ -76,6 +89,9 @@ impl Engine {
         }
         let (address, source) = match url.strip_prefix(&target.repository.url_of("")) {
             Some(address) => (self.check_issued(&target, address)?, String::new()),
+            None if !may_be_foreign => {
+                Err(Invalid::value("physical address", url, "it is not in the repository's namespace"))?
+            }
             None => {
                 let source = self.blockstore.source(url)?;
                 (source.readable_address()?, import::extent(&source, false))

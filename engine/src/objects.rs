@@ -61,13 +61,34 @@ impl Object {
     }
 }
 
+/// A place whose ref has been found, so that its path is known. Nothing has been read of what is there.
+pub struct Located<'p> {
+    pub reference: RefExpr,
+    pub path: &'p str,
+    pub(crate) found: Resolved,
+}
+
+impl Located<'_> {
+    pub async fn object(self) -> Result<Object> {
+        let Self { found: Resolved { repository, pointed, .. }, path, .. } = self;
+        let entry = match pointed {
+            Pointed::Commit(commit) => repository.trees.get(commit.content.tree, path).await?,
+            Pointed::Branch(branch, mut staged) => match staged.changes.pop() {
+                Some(change) => change.entry.map(Entry::from),
+                None => repository.trees.get(branch.base, path).await?,
+            },
+        };
+        Ok(Object { repository, entry: entry.ok_or_else(|| Error::ObjectNotFound(path.to_owned()))? })
+    }
+}
+
 impl Engine {
     pub(crate) async fn resolve_place<'p>(
         &self,
         repository: &RepositoryName,
         place: &'p Place,
         only: Only,
-    ) -> Result<(Resolved, RefExpr, &'p str)> {
+    ) -> Result<Located<'p>> {
         let (key, mut splits) = match place {
             Place::Path(reference, path) => (path.as_str(), vec![(reference.clone(), path.as_str())]),
             Place::Key(key) => (key.as_str(), RefExpr::splits(key)),
@@ -78,19 +99,15 @@ impl Engine {
         }
         let found = self.resolve_any(repository, &splits, only, Staged::Key(key)).await?;
         let (reference, path) = splits.swap_remove(found.candidate);
-        Ok((found, reference, path))
+        Ok(Located { reference, path, found })
+    }
+
+    pub async fn locate<'p>(&self, repository: &RepositoryName, place: &'p Place) -> Result<Located<'p>> {
+        self.resolve_place(repository, place, Only::Any).await
     }
 
     pub async fn stat(&self, repository: &RepositoryName, place: &Place) -> Result<Object> {
-        let (Resolved { repository, pointed, .. }, _, path) = self.resolve_place(repository, place, Only::Any).await?;
-        let entry = match pointed {
-            Pointed::Commit(commit) => repository.trees.get(commit.content.tree, path).await?,
-            Pointed::Branch(branch, mut staged) => match staged.changes.pop() {
-                Some(change) => change.entry.map(Entry::from),
-                None => repository.trees.get(branch.base, path).await?,
-            },
-        };
-        Ok(Object { repository, entry: entry.ok_or_else(|| Error::ObjectNotFound(path.to_owned()))? })
+        self.locate(repository, place).await?.object().await
     }
 
     /// Stores the bytes durably, and then stages them.

@@ -39,7 +39,7 @@ pub enum Listed<T> {
 }
 
 impl<T> Page<T> {
-    pub(crate) fn cut(mut items: Vec<T>, limit: usize) -> Self {
+    pub fn cut(mut items: Vec<T>, limit: usize) -> Self {
         let more = items.len() > limit;
         items.truncate(limit);
         Self { items, more }

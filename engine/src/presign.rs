@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use prost::Message;
 use varve_model::{Attributes, Entry, Invalid, now_ms};
-use varve_proto::{Grant, grant};
+use varve_proto::{Grant, Holder, grant};
 
 use crate::multipart::check_part_number;
 use crate::signing::SIGNATURE_BYTES;
@@ -43,7 +43,7 @@ pub struct Presigned {
 
 pub enum SignedLocation {
     Url(String),
-    /// For [`Engine::redeem`]. It needs no escaping in a URL.
+    /// For [`Engine::open_grant`]. It needs no escaping in a URL.
     Token(String),
 }
 
@@ -67,6 +67,7 @@ impl Engine {
     async fn presign(
         &self,
         repository: &Repository,
+        (holder, path): (&Holder, &str),
         by_store: impl Future<Output = varve_blockstore::Result<Option<String>>>,
         kind: impl FnOnce() -> grant::Kind,
     ) -> Result<Presigned> {
@@ -81,13 +82,21 @@ impl Engine {
             }
         }
         let (repository_id, repository) = (repository.id, repository.info.name.to_string());
-        let mut token = Grant { repository, repository_id, expires_ms, kind: Some(kind()) }.encode_to_vec();
+        let (holder, path) = (Some(holder.clone()), path.to_owned());
+        let mut token =
+            Grant { repository, repository_id, expires_ms, kind: Some(kind()), holder, path }.encode_to_vec();
         token.extend(self.signer.sign(&[PURPOSE, &token]));
         Ok(Presigned { location: SignedLocation::Token(BASE64_URL_SAFE_NO_PAD.encode(token)), expires_ms })
     }
 
-    /// It reads these bytes, whatever their path comes to hold.
-    pub async fn presign_read(&self, repository: &Repository, entry: &Entry, disposition: &str) -> Result<Presigned> {
+    /// It reads these bytes, whatever their path comes to hold. `access` says who may read which path.
+    pub async fn presign_read(
+        &self,
+        repository: &Repository,
+        access: (&Holder, &str),
+        entry: &Entry,
+        disposition: &str,
+    ) -> Result<Presigned> {
         let by_store = repository.namespace.presign_get(&entry.address, self.presigning.lifetime, Some(disposition));
         let kind = || {
             let Entry { address, size, etag, modified_ms, .. } = entry.clone();
@@ -95,16 +104,21 @@ impl Engine {
             attributes.headers.insert("content-disposition".to_owned(), disposition.to_owned());
             grant::Kind::Read(Entry { address, size, etag, modified_ms, attributes, ..Entry::default() }.into())
         };
-        self.presign(repository, by_store, kind).await
+        self.presign(repository, access, by_store, kind).await
     }
 
     /// For an address from [`Self::issue_address`].
-    pub async fn presign_write(&self, repository: &Repository, address: &str) -> Result<Presigned> {
+    pub async fn presign_write(
+        &self,
+        repository: &Repository,
+        access: (&Holder, &str),
+        address: &str,
+    ) -> Result<Presigned> {
         let by_store = repository.namespace.presign_put(address, self.presigning.lifetime);
-        self.presign(repository, by_store, || grant::Kind::Write(address.to_owned())).await
+        self.presign(repository, access, by_store, || grant::Kind::Write(address.to_owned())).await
     }
 
-    pub async fn presign_part(&self, upload: &Upload, number: u32) -> Result<Presigned> {
+    pub async fn presign_part(&self, upload: &Upload, holder: &Holder, number: u32) -> Result<Presigned> {
         check_part_number(number)?;
         let (namespace, stored) = (&upload.repository.namespace, upload.stored());
         // A completion takes the client's word for a part only if the upload was opened for that.
@@ -116,10 +130,10 @@ impl Engine {
             }
         };
         let kind = || grant::Kind::Part(grant::Part { upload: upload.record.id.clone(), number });
-        self.presign(&upload.repository, by_store, kind).await
+        self.presign(&upload.repository, (holder, &upload.record.path), by_store, kind).await
     }
 
-    pub async fn redeem(&self, token: &str) -> Result<Granted> {
+    pub fn open_grant(&self, token: &str) -> Result<Grant> {
         let token = BASE64_URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
         let signed = token.split_last_chunk::<SIGNATURE_BYTES>();
         let signed = signed.filter(|(grant, signature)| self.signer.verify(&[PURPOSE, grant], *signature));
@@ -130,6 +144,11 @@ impl Engine {
         if grant.expires_ms < now_ms() {
             return Err(Error::BadGrant("has expired"));
         }
+        Ok(grant)
+    }
+
+    /// For a grant whose holder still has that access.
+    pub async fn redeem(&self, grant: Grant) -> Result<Granted> {
         let repository = self.open_repository(&grant.repository.parse()?).await?;
         Ok(match grant.kind.ok_or(Error::BadGrant("is from a newer gateway"))? {
             _ if repository.id != grant.repository_id => return Err(Error::RepositoryNotFound),

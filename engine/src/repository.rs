@@ -8,7 +8,7 @@ use varve_proto::repository::State;
 use varve_proto::{self as pb, Task};
 use varve_ranges::{Shape, Trees};
 
-use crate::catalog::Version;
+use crate::catalog::CatalogVersion;
 use crate::landing::Description;
 use crate::paging::{Page, PageQuery};
 use crate::{Actor, Engine, Error, Result, sample};
@@ -60,6 +60,10 @@ pub struct Repository {
 }
 
 impl Repository {
+    pub fn name(&self) -> &RepositoryName {
+        &self.info.name
+    }
+
     /// The URL of an address in the namespace.
     pub(crate) fn url_of(&self, address: &str) -> String {
         [self.info.namespace_url.trim_end_matches('/'), "/", address].concat()
@@ -86,7 +90,7 @@ impl Engine {
     }
 
     /// Opens a record that was fetched after the catalog was at `version`.
-    pub(crate) fn open_and_remember(&self, record: &pb::Repository, version: Version) -> Result<Repository> {
+    pub(crate) fn open_and_remember(&self, record: &pb::Repository, version: CatalogVersion) -> Result<Repository> {
         match self.catalog.repository(&record.name) {
             Some(cached) if cached.id == record.id => Ok(cached),
             _ => self.open(record).inspect(|repository| self.catalog.remember(version, repository)),
@@ -110,12 +114,16 @@ impl Engine {
         self.describe(&self.repository_record(name).await?)
     }
 
-    /// The repositories whose names hold `search`.
-    pub async fn repositories(&self, query: &PageQuery, search: &str) -> Result<Page<RepositoryInfo>> {
+    pub async fn repositories(
+        &self,
+        query: &PageQuery,
+        wanted: impl Fn(&RepositoryName) -> bool,
+    ) -> Result<Page<RepositoryInfo>> {
+        let wanted = &wanted;
         let fetch = |names, limit| async move {
             let request = pb::ListRepositories { names: Some(names), limit };
             let page: pb::Repositories = self.client.query(Query::ListRepositories(request)).await?;
-            let found = page.repositories.iter().filter(|record| record.name.contains(search));
+            let found = page.repositories.iter().filter(|record| record.name.parse().is_ok_and(|name| wanted(&name)));
             Ok((found.map(|record| self.describe(record)).collect::<Result<_>>()?, page.resume))
         };
         query.collect(fetch).await

@@ -9,7 +9,7 @@ use varve_proto::resolve::Only;
 use crate::landing::ATTEMPTS;
 use crate::repository::Repository;
 use crate::resolve::{Branch, Pointed, Staged};
-use crate::{Actor, Engine, Error, Place, Result};
+use crate::{Actor, Engine, Error, Located, Place, Result};
 
 /// What a path must hold for a write to it to be accepted.
 #[derive(Debug, Clone, Default)]
@@ -70,10 +70,26 @@ impl Target {
         })
     }
 
+    /// The place that a write is meant for, which must be on a branch, from the result of looking it up.
+    pub fn at(actor: &Actor, located: Result<Located<'_>>) -> Result<Self> {
+        let Located { reference, path, found } = match located {
+            Err(Error::RefNotFound(name)) => return Err(Error::BranchNotFound(name)),
+            other => other?,
+        };
+        match found.pointed {
+            Pointed::Branch(branch, staged) => Self::new(actor, found.repository, path.parse()?, branch, staged),
+            Pointed::Commit(_) => Err(Error::NotABranch(reference.to_string())),
+        }
+    }
+
     /// For a write with no precondition, which needs to know nothing of its branch.
     pub(crate) fn unseen(actor: &Actor, repository: Repository, branch: &BranchName, path: &ObjectPath) -> Self {
         let (actor, branch, path) = (actor.clone(), branch.clone(), path.clone());
         Self { actor, repository, branch, path, base: TreeId::EMPTY, staged: None }
+    }
+
+    pub fn path(&self) -> &ObjectPath {
+        &self.path
     }
 
     /// Stores the object's file in this class of the blockstore's.
@@ -110,17 +126,9 @@ impl Target {
 }
 
 impl Engine {
-    /// Looks up the place that a write is meant for, which must be on a branch.
     pub async fn target(&self, actor: &Actor, repository: &RepositoryName, place: &Place) -> Result<Target> {
         let only = if matches!(place, Place::Key(_)) { Only::Any } else { Only::Branch };
-        let (found, reference, path) = match self.resolve_place(repository, place, only).await {
-            Err(Error::RefNotFound(name)) => return Err(Error::BranchNotFound(name)),
-            other => other?,
-        };
-        match found.pointed {
-            Pointed::Branch(branch, staged) => Target::new(actor, found.repository, path.parse()?, branch, staged),
-            Pointed::Commit(_) => Err(Error::NotABranch(reference.to_string())),
-        }
+        Target::at(actor, self.resolve_place(repository, place, only).await)
     }
 
     pub(crate) async fn target_in(

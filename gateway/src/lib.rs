@@ -1,12 +1,13 @@
 //! The S3 API and the lakeFS REST API, on one port.
 //!
 //! `router` sends a request with an AWS signature or a bucket's host name to `s3`, and one under `/api/v1` to
-//! `rest`. Each authenticates it in one place, translates it into a call on the engine, and maps the engine's errors
-//! in one exhaustive match. Neither holds any version control logic. `signed` serves the presigned URLs that the
+//! `rest`. Each request is one `Visit`, which judges and records what it asks for. The protocols only say what that is,
+//! translate it into a call on the engine, and map the engine's errors in one exhaustive match.
+//! Neither holds any version control logic. `signed` serves the presigned URLs that the
 //! blockstore cannot. Before any of them, `admission` sheds the load that cannot be served.
 //!
 //! What they share is HTTP's own: `download` (ranges and conditional reads), `conditions` (conditional
-//! writes), `headers`, `query` and `request_body`.
+//! writes), `headers`, `query`, `request_body` and `source`.
 
 mod admission;
 mod conditions;
@@ -20,6 +21,7 @@ mod s3;
 mod server;
 mod settings;
 mod signed;
+mod source;
 
 pub use router::Gateway;
 pub use settings::{Domain, Origin, Settings};

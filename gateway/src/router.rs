@@ -1,28 +1,31 @@
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::header::{CONNECTION, EXPECT, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
-use http::{HeaderValue, Request, StatusCode};
+use http::{HeaderName, HeaderValue, Request, StatusCode};
 use hyper::body::{Body as _, Incoming};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_http::cors::CorsLayer;
 use varve_auth::Auth;
 use varve_engine::{Engine, Error};
 
 use crate::admission::{Admission, Reasons};
-use crate::headers::text;
+use crate::headers::{set_header, text};
 use crate::request_body::{Arrival, RequestBody};
-use crate::{Settings, rest, s3, signed};
+use crate::{Settings, rest, s3, signed, source};
 
 /// Those that wait, and slow ones, too.
 pub(crate) const REQUESTS_IN_FLIGHT: usize = 4096;
 const REQUESTS_A_CORE: usize = 64;
 const LARGE_BODY_BYTES: u64 = 1 << 20;
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const S3_REQUEST_ID: HeaderName = HeaderName::from_static("x-amz-request-id");
 
 /// What every handler can reach.
 pub(crate) struct Shared {
@@ -31,14 +34,24 @@ pub(crate) struct Shared {
     pub settings: Settings,
 }
 
+#[derive(Clone, Copy)]
+enum Api {
+    Rest,
+    SignedUrl,
+    S3,
+}
+
 pub struct Gateway {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     rest: rest::Api,
     s3: s3::Api,
     cors: Option<CorsLayer>,
-    requests: Semaphore,
+    requests: Arc<Semaphore>,
     admission: Admission,
     open: AtomicBool,
+    /// A request's id is this, which is random, and a count.
+    id: u64,
+    served: AtomicU64,
 }
 
 impl Gateway {
@@ -53,9 +66,11 @@ impl Gateway {
             rest,
             s3,
             cors,
-            requests: Semaphore::new(REQUESTS_IN_FLIGHT),
+            requests: Arc::new(Semaphore::new(REQUESTS_IN_FLIGHT)),
             admission,
             open: AtomicBool::new(false),
+            id: rand::random::<u64>() >> 16,
+            served: AtomicU64::new(0),
         })
     }
 
@@ -63,14 +78,14 @@ impl Gateway {
         self.open.store(true, Ordering::Release);
     }
 
-    pub(crate) async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
+    pub(crate) async fn handle(self: Arc<Self>, peer: IpAddr, request: Request<Incoming>) -> Response {
         let awaits_continue = request.headers().contains_key(EXPECT);
         let (head, body) = request.into_parts();
         let (body, arrival) = RequestBody::wrap(body, awaits_continue);
         let request = Request::from_parts(head, body);
         let mut response = match &self.cors {
-            Some(cors) => self.clone().route_across_origins(cors, request, arrival).await,
-            None => self.route(request, &arrival).await,
+            Some(cors) => self.clone().route_across_origins(cors, peer, request, arrival).await,
+            None => self.route(peer, request, &arrival).await,
         };
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         // The client may or may not send its body after a refusal, so the connection is of no further use.
@@ -83,17 +98,18 @@ impl Gateway {
     fn route_across_origins(
         self: Arc<Self>,
         cors: &CorsLayer,
+        peer: IpAddr,
         request: axum::extract::Request,
         arrival: Arrival,
     ) -> BoxFuture<'static, Response> {
         let route = service_fn(move |request: axum::extract::Request| {
             let (gateway, arrival) = (self.clone(), arrival.clone());
-            async move { Ok::<_, Infallible>(gateway.route(request, &arrival).await) }.boxed()
+            async move { Ok::<_, Infallible>(gateway.route(peer, request, &arrival).await) }.boxed()
         });
         cors.layer(route).oneshot(request).map(IntoResponse::into_response).boxed()
     }
 
-    async fn route(&self, request: axum::extract::Request, arrival: &Arrival) -> Response {
+    async fn route(self: &Arc<Self>, peer: IpAddr, request: axum::extract::Request, arrival: &Arrival) -> Response {
         let names_a_bucket = text(request.headers(), "host").and_then(|host| self.shared.settings.bucket_of(host));
         let (is_s3, open) = (names_a_bucket.is_some() || s3::is_signed(&request), self.open.load(Ordering::Acquire));
         match request.uri().path() {
@@ -111,19 +127,33 @@ impl Gateway {
             is_transfer: moves_much || arrival.is_awaited(),
             waiting_for_branches: self.shared.engine.waiting_for_branches(),
         };
-        let serve = async {
-            if is_rest {
-                self.rest.handle(request).await
-            } else if is_token {
-                Box::pin(signed::handle(&self.shared.engine, request)).await.into_response()
-            } else {
-                Box::pin(self.s3.handle(request)).await
-            }
+        let id = format!("{:012x}{:08x}", self.id, self.served.fetch_add(1, Ordering::Relaxed));
+        let identified = |mut response: Response| {
+            set_header(response.headers_mut(), if is_rest || is_token { REQUEST_ID } else { S3_REQUEST_ID }, &id);
+            response
         };
-        let error = match self.requests.try_acquire() {
+        let api = if is_rest {
+            Api::Rest
+        } else if is_token {
+            Api::SignedUrl
+        } else {
+            Api::S3
+        };
+        let serve = async |slot| {
+            if request.method().is_safe() {
+                return self.visit(api, peer, id.clone(), request, slot).await;
+            }
+            // A client that hangs up must not leave the audit log unsure of a change.
+            let (gateway, id) = (self.clone(), id.clone());
+            self.shared.engine.outliving(async move { gateway.visit(api, peer, id, request, slot).await }).await
+        };
+        let error = match self.requests.clone().try_acquire_owned() {
             _ if !open => Error::Unavailable("the gateway is still starting".into()),
-            Ok(_slot) if let Some(response) = self.admission.run(serve, reasons).await => return response,
-            _ => Error::Overloaded,
+            Ok(slot) => match self.admission.run(serve(slot), reasons).await {
+                Some(response) => return identified(response),
+                None => Error::Overloaded,
+            },
+            Err(_) => Error::Overloaded,
         };
         let mut refusal = match is_rest || is_token {
             true => rest::Failure::from(error).into_response(),
@@ -131,7 +161,27 @@ impl Gateway {
         };
         // Nothing has run, so any request may be sent again.
         refusal.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-        refusal
+        identified(refusal)
+    }
+
+    async fn visit(
+        &self,
+        api: Api,
+        peer: IpAddr,
+        id: String,
+        mut request: axum::extract::Request,
+        _slot: OwnedSemaphorePermit,
+    ) -> Response {
+        let source = source::address(peer, request.headers(), &self.shared.settings.trusted_proxies);
+        let visit = Arc::new(self.shared.auth.visit(source, id));
+        request.extensions_mut().insert(visit.clone());
+        let response = match api {
+            Api::Rest => self.rest.handle(request).await,
+            Api::SignedUrl => Box::pin(signed::handle(&self.shared.engine, &visit, request)).await.into_response(),
+            Api::S3 => Box::pin(self.s3.handle(visit.clone(), request)).await,
+        };
+        visit.finish(&if response.status().as_u16() < 400 { String::new() } else { response.status().to_string() });
+        response
     }
 }
 

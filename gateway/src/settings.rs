@@ -2,14 +2,20 @@
 
 use std::str::FromStr;
 
-use http::{HeaderValue, Uri};
+use http::{HeaderMap, HeaderValue, Uri};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer, ExposeHeaders};
-use varve_model::Invalid;
+use varve_model::{Invalid, Network};
+use varve_tls::Acceptor;
+
+use crate::headers::text;
 
 const PREFLIGHT_LIFETIME: std::time::Duration = std::time::Duration::from_secs(3600);
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Settings {
+    pub tls: Option<Acceptor>,
+    /// Their `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<Network>,
     /// `<repository>.<domain>` names a bucket.
     pub s3_domains: Vec<Domain>,
     /// Pages from these may call the gateway. With none, no page from another origin may.
@@ -67,6 +73,19 @@ impl Settings {
         let name = host.rsplit_once(':').map_or(host, |(name, _)| name);
         let is_domain = |name: &str| self.s3_domains.iter().any(|domain| domain.0.eq_ignore_ascii_case(name));
         name.split_once('.').filter(|(_, rest)| is_domain(rest) && !is_domain(name)).map(|(bucket, _)| bucket)
+    }
+
+    /// Where the caller reaches the gateways. Its own headers shape only what it is told itself.
+    pub(crate) fn origin(&self, request: &HeaderMap) -> Result<Origin, Invalid> {
+        self.public_url.clone().map(Ok).unwrap_or_else(|| {
+            let secure =
+                text(request, "x-forwarded-proto").map_or(self.tls.is_some(), |scheme| scheme.starts_with("https"));
+            Origin::exact(&format!(
+                "http{}://{}",
+                if secure { "s" } else { "" },
+                text(request, "host").unwrap_or_default()
+            ))
+        })
     }
 
     /// Callers prove who they are in headers and URLs, so no cookie is ever let through.

@@ -1,16 +1,16 @@
-//! Presigned URLs that a gateway serves itself. The token in one is all the authority that it has or needs.
+//! Presigned URLs that a gateway serves itself. Each works only while its holder could do the same with a key.
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::header::ETAG;
 use http::{HeaderMap, Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use varve_engine::{Engine, Granted, SignedLocation};
+use varve_auth::{Action, Refusal, Visit};
+use varve_engine::{Engine, Grant, Granted, SignedLocation};
 
-use crate::headers::text;
 use crate::query::Query;
 use crate::rest::Failure;
-use crate::{Origin, Settings, download, request_body};
+use crate::{Settings, download, request_body};
 
 /// No repository's name starts with an underscore.
 pub const PATH: &str = "/_signed";
@@ -20,12 +20,7 @@ pub fn url(location: SignedLocation, settings: &Settings, request: &HeaderMap) -
         SignedLocation::Url(url) => return Ok(url),
         SignedLocation::Token(token) => token,
     };
-    // These headers are the caller's own, and shape only what the caller is told.
-    let asked = || {
-        let secure = text(request, "x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"));
-        Origin::exact(&format!("http{}://{}", if secure { "s" } else { "" }, text(request, "host").unwrap_or_default()))
-    };
-    Ok(format!("{}{PATH}?token={token}", settings.public_url.clone().map_or_else(asked, Ok)?.0))
+    Ok(format!("{}{PATH}?token={token}", settings.origin(request)?.0))
 }
 
 /// Makes a browser save a file under the last part of its path.
@@ -39,9 +34,22 @@ pub fn attachment(path: &str) -> String {
     }
 }
 
-pub async fn handle(engine: &Engine, request: Request) -> Result<Response, Failure> {
+async fn allow(visit: &Visit, grant: &Grant) -> Result<(), Refusal> {
+    visit.prove_holder(&grant.holder.clone().unwrap_or_default()).await?;
+    let action = if grant.only_reads() { Action::ReadObject } else { Action::WriteObject };
+    visit.allow(action.on_object(&grant.repository.parse()?, &grant.path)).await.map(drop)
+}
+
+pub async fn handle(engine: &Engine, visit: &Visit, request: Request) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
-    let granted = engine.redeem(Query::of(&parts.uri)?.get("token").unwrap_or_default()).await?;
+    visit.name_operation("signedUrl");
+    let grant = engine.open_grant(Query::of(&parts.uri)?.get("token").unwrap_or_default());
+    let grant = grant.inspect_err(|error| drop(visit.refuse_anonymous(&error.to_string())))?;
+    allow(visit, &grant).await.map_err(|refusal| match refusal {
+        Refusal::Engine(error) => error.into(),
+        other => Failure::new(StatusCode::FORBIDDEN, format!("the signed URL is refused: {other}")),
+    })?;
+    let granted = engine.redeem(grant).await?;
     let etag = match (granted, &parts.method) {
         (Granted::Read(object), &Method::GET | &Method::HEAD) => {
             return Ok(download::respond(&object, &parts.method, &parts.headers).await?);

@@ -8,6 +8,7 @@ mod entry;
 mod id;
 pub mod limits;
 mod name;
+mod network;
 mod outline;
 mod path;
 mod pattern;
@@ -18,11 +19,12 @@ pub use commit::{Commit, CommitContent, check_commit_text};
 pub use entry::{Attributes, Checksum, Entry, Metadata, PartRun, text_bytes};
 pub use id::{CommitId, TreeId, random_name};
 pub use name::{BranchName, RepositoryName, TagName};
+pub use network::Network;
 pub use outline::Outline;
 pub use path::{KeyRange, ObjectPath};
 pub use pattern::BranchPattern;
 pub use reference::{Modifier, RefExpr, Step};
-pub use time::{format_time, now_ms, time_from_seconds};
+pub use time::{format_time, now_ms, parse_time, time_from_seconds};
 
 /// Input that breaks a rule. The message names the input and the rule.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

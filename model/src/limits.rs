@@ -22,3 +22,15 @@ pub const PROTECTION_CHARACTERS: usize = 4096;
 pub const PATTERN_ALTERNATIVES: usize = 64;
 /// Title and description, each.
 pub const PULL_REQUEST_TEXT_BYTES: usize = 64 * 1024;
+/// A user's, a group's or a policy's.
+pub const IDENTITY_NAME_BYTES: usize = 255;
+/// A group's description, and each thing that a provider says about a user.
+pub const DESCRIPTION_BYTES: usize = 1024;
+pub const GROUPS_OF_A_USER: usize = 256;
+pub const KEYS_OF_A_USER: usize = 100;
+/// To one user or group.
+pub const POLICIES_ATTACHED: usize = 64;
+pub const POLICY_BYTES: usize = 32 * 1024;
+pub const ACL_REPOSITORIES: usize = 1000;
+/// All of a user's groups and policies together. It is above what a user, `Admins` and everyone can have attached.
+pub const PRINCIPAL_BYTES: usize = 8 << 20;

@@ -26,7 +26,7 @@ pub fn format_time(ms: u64) -> String {
 }
 
 /// Reads RFC 3339, the same in UTC with no hyphens or colons, or a date, which stands for its start in UTC.
-pub(crate) fn parse_time(text: &str) -> Option<u64> {
+pub fn parse_time(text: &str) -> Option<u64> {
     let compact = || NaiveDateTime::parse_from_str(text, "%Y%m%dT%H%M%S%.fZ").ok();
     let date = || NaiveDate::parse_from_str(text, "%Y-%m-%d").ok().filter(|_| text.len() == 10)?.and_hms_opt(0, 0, 0);
     let time = DateTime::parse_from_rfc3339(text).ok().map(|time| time.naive_utc()).or_else(compact).or_else(date)?;

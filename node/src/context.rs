@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tonic::Status;
 use varve_model::now_ms;
 use varve_proto::peer_client::PeerClient;
-use varve_proto::rpc::{self, ClusterSecret, Connection};
+use varve_proto::rpc::{self, ClusterCredentials, Connection};
 use varve_proto::{self as pb, Member, PeerIdentity, proposal};
 use varve_raft_store::types::{Config, Proposal};
 use varve_raft_store::{DataDir, State, StateMachine};
@@ -35,7 +35,7 @@ pub struct Context {
     pub data: Arc<DataDir>,
     pub addresses: Arc<AddressBook>,
     /// A node that runs alone has no secret, and nobody to call.
-    pub secret: Option<ClusterSecret>,
+    pub secret: Option<ClusterCredentials>,
     /// While the node is empty, the cluster that it has found among its peers.
     pub sought_cluster: Mutex<String>,
     /// While the node is empty, the last cluster to call its address in search of another node, and when.

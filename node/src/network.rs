@@ -20,7 +20,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Status};
 use varve_proto as pb;
 use varve_proto::peer_client::PeerClient;
-use varve_proto::rpc::{ClusterSecret, Connection};
+use varve_proto::rpc::{ClusterCredentials, Connection};
 use varve_proto::snapshot_message::Kind;
 use varve_raft_store::types::{Config, Snapshot, Vote, decode_vote, encode_log_id, encode_vote};
 use varve_raft_store::{DataDir, SnapshotData};
@@ -43,7 +43,7 @@ pub struct Dialer {
     pub data: Arc<DataDir>,
     pub addresses: Arc<AddressBook>,
     /// A node that runs alone has no secret, and nobody to call.
-    pub secret: Option<ClusterSecret>,
+    pub secret: Option<ClusterCredentials>,
 }
 
 impl RaftNetworkFactory<Config> for Dialer {

@@ -7,7 +7,7 @@ use openraft::SnapshotPolicy;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use varve_proto::rpc::{Address, AnyMetadata, ClusterSecret};
+use varve_proto::rpc::{Address, AnyMetadata, ClusterCredentials};
 use varve_raft_store::{DataDir, OpenError, StateMachine};
 
 use crate::addresses::{self, AddressBook};
@@ -71,7 +71,7 @@ pub struct ClusterOptions {
     /// Where the others can reach this node, if it knows.
     pub advertise: Option<Address>,
     pub peers: Vec<Address>,
-    pub secret: ClusterSecret,
+    pub secret: ClusterCredentials,
 }
 
 pub struct Node {
@@ -110,7 +110,7 @@ impl Node {
     }
 
     /// Lets operators call a node that runs alone.
-    pub fn listen_for_operators(&mut self, listener: TcpListener, secret: ClusterSecret) {
+    pub fn listen_for_operators(&mut self, listener: TcpListener, secret: ClusterCredentials) {
         self.serve(listener, secret, None);
     }
 
@@ -133,7 +133,7 @@ impl Node {
         Ok(node)
     }
 
-    async fn start(data: Arc<DataDir>, secret: Option<ClusterSecret>, options: Options) -> Result<Self, Error> {
+    async fn start(data: Arc<DataDir>, secret: Option<ClusterCredentials>, options: Options) -> Result<Self, Error> {
         let (log, state) = data.stores()?;
         let config = openraft::Config {
             heartbeat_interval: HEARTBEAT_MS,
@@ -177,7 +177,7 @@ impl Node {
         Ok(node)
     }
 
-    fn serve(&mut self, listener: TcpListener, secret: ClusterSecret, peer: Option<PeerService>) {
+    fn serve(&mut self, listener: TcpListener, secret: ClusterCredentials, peer: Option<PeerService>) {
         let (context, verifier, backups) = (self.context.clone(), self.verifier.clone(), self.backups.clone());
         let services = Services {
             metadata: self.metadata.clone(),

@@ -1,9 +1,12 @@
 //! The gRPC server. Everything on it needs the cluster secret, except the health service: Kubernetes' probes
 //! cannot send one.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::future::abortable;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::service::interceptor::InterceptedService;
@@ -14,7 +17,7 @@ use tonic_health::server::{HealthReporter, health_reporter};
 use varve_proto::admin_server::{self, AdminServer};
 use varve_proto::metadata_server::{self, MetadataServer};
 use varve_proto::peer_server::PeerServer;
-use varve_proto::rpc::{ClusterSecret, MESSAGE_BYTES};
+use varve_proto::rpc::{ClusterCredentials, MESSAGE_BYTES};
 
 use crate::Error;
 use crate::admin::AdminService;
@@ -25,6 +28,8 @@ use crate::peer::PeerService;
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 /// Above what one gateway can have waiting for turns.
 const CALLS_ON_A_CONNECTION: u32 = 16_384;
+/// A handshake is given up once so many newer ones have begun, so that silent sockets cannot keep peers out.
+const NEWER_HANDSHAKES: usize = 512;
 const HEALTH_REQUEST_BYTES: usize = 1024;
 const HEALTH_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -38,11 +43,12 @@ pub struct Services {
 pub async fn serve(
     Services { metadata, admin, peer }: Services,
     listener: TcpListener,
-    secret: ClusterSecret,
+    secret: ClusterCredentials,
     stopping: CancellationToken,
 ) -> Result<(), Error> {
     let (context, (reporter, health)) = (admin.context.clone(), health_reporter());
     reporter.set_service_status("", ServingStatus::NotServing).await;
+    let tls = secret.tls.clone();
     let check = move |request| secret.check(request);
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -63,8 +69,22 @@ pub async fn serve(
         // Many clients still know only this version.
         .add_service(InterceptedService::new(reflection().build_v1alpha().map_err(Error::stopped)?, check));
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let serve = async {
+        let Some(tls) = &tls else { return server.serve_with_incoming_shutdown(incoming, stopping.cancelled()).await };
+        let mut latest = VecDeque::new();
+        let handshakes = incoming.map(|socket| {
+            let (handshake, handle) = abortable(async move { Ok::<_, std::io::Error>(tls.accept(socket?).await) });
+            latest.push_front(handle);
+            latest.drain(latest.len().min(NEWER_HANDSHAKES)..).for_each(|oldest| oldest.abort());
+            handshake
+        });
+        let secured = handshakes
+            .buffer_unordered(2 * NEWER_HANDSHAKES)
+            .filter_map(|stream| std::future::ready(stream.ok().and_then(Result::transpose)));
+        server.serve_with_incoming_shutdown(secured, stopping.cancelled()).await
+    };
     tokio::select! {
-        served = server.serve_with_incoming_shutdown(incoming, stopping.cancelled()) => served.map_err(Error::stopped),
+        served = serve => served.map_err(Error::stopped),
         never = report_health(&context, &reporter) => never,
     }
 }

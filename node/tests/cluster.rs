@@ -11,15 +11,15 @@ use varve_node::{ClusterOptions, DataDir, Error, Node, Options};
 use varve_proto::admin_client::AdminClient;
 use varve_proto::metadata_client::MetadataClient;
 use varve_proto::peer_client::PeerClient;
-use varve_proto::rpc::{self, Address, ClusterSecret, Connection};
+use varve_proto::rpc::{self, Address, ClusterCredentials, Connection};
 use varve_proto::{self as pb, Empty};
 use varve_raft_store::StateMachine;
 use varve_raft_store::types::encode_log_id;
 
 const OPTIONS: Options = Options { log_retention: 100, verify_interval: None };
 
-fn secret() -> ClusterSecret {
-    ClusterSecret::new("secret")
+fn secret() -> ClusterCredentials {
+    ClusterCredentials::new("secret")
 }
 
 struct Member {
@@ -110,7 +110,7 @@ async fn calls_need_the_secret_and_the_right_addressee() {
     let mut members = cluster().await;
     settle(&mut members).await;
     let leader = &members[0];
-    let stranger = || ClusterSecret::new("guess").connect(&leader.address);
+    let stranger = || ClusterCredentials::new("guess").connect(&leader.address);
     assert_eq!(
         MetadataClient::new(stranger()).write(pb::Batch::default()).await.unwrap_err().code(),
         Code::Unauthenticated

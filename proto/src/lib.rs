@@ -5,6 +5,7 @@
 //! model, and the conventions that every gRPC connection follows.
 
 mod convert;
+mod identities;
 pub mod rpc;
 mod rules;
 
@@ -18,4 +19,5 @@ pub use generated::*;
 /// The `.proto` files, compiled, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+pub use identities::EVERYONE;
 pub use rules::{JOB_LEASE_MS, TURN_LEASE_MS, names_member};

@@ -1,10 +1,12 @@
-//! What every gRPC connection between Varve's processes has in common: addresses, the secret and limits.
+//! What every gRPC connection between Varve's processes has in common: addresses, credentials and limits.
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::BoxStream;
+use hyper_util::rt::TokioIo;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tonic::metadata::AsciiMetadataValue;
@@ -13,6 +15,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint, Uri};
 use tonic::{Request, Status};
 use varve_model::Invalid;
+use varve_tls::Mutual;
 
 use crate::BackupPiece;
 use crate::metadata_server::Metadata;
@@ -54,28 +57,45 @@ impl fmt::Display for Address {
     }
 }
 
-/// The secret that authenticates every gRPC call.
+/// The secret that authenticates every gRPC call, and the TLS that carries it, if any.
 #[derive(Clone)]
-pub struct ClusterSecret(AsciiMetadataValue);
+pub struct ClusterCredentials {
+    header: AsciiMetadataValue,
+    /// During a rotation, that of the secret that is coming or going. It is accepted, and never sent.
+    other_header: Option<String>,
+    pub tls: Option<Arc<Mutual>>,
+}
 
 /// A connection that presents the cluster secret.
-pub type Connection = InterceptedService<Channel, ClusterSecret>;
+pub type Connection = InterceptedService<Channel, ClusterCredentials>;
 
-impl ClusterSecret {
+impl ClusterCredentials {
     pub fn new(secret: &str) -> Self {
-        let mut value: AsciiMetadataValue =
+        let mut header: AsciiMetadataValue =
             token(secret.as_bytes()).parse().expect("hexadecimal digits are a valid header");
-        value.set_sensitive(true);
-        Self(value)
+        header.set_sensitive(true);
+        Self { header, other_header: None, tls: None }
+    }
+
+    pub fn also_accepting(self, secret: Option<&str>) -> Self {
+        Self { other_header: secret.map(|secret| token(secret.as_bytes())), ..self }
     }
 
     /// Connects at the first call, and again whenever the connection breaks or stops answering pings.
     pub fn connect(&self, address: &Address) -> Connection {
-        let channel = Endpoint::from(address.0.clone())
+        let endpoint = Endpoint::from(address.0.clone())
             .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PING_TIMEOUT)
-            .connect_lazy();
+            .keep_alive_timeout(PING_TIMEOUT);
+        let channel = match self.tls.clone() {
+            None => endpoint.connect_lazy(),
+            Some(tls) => endpoint.connect_with_connector_lazy(tower::service_fn(move |uri: Uri| {
+                let tls = tls.clone();
+                async move {
+                    tls.connect(uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(0)).await.map(TokioIo::new)
+                }
+            })),
+        };
         InterceptedService::new(channel, self.clone())
     }
 
@@ -83,7 +103,8 @@ impl ClusterSecret {
     /// own client may, as it is.
     pub fn check(&self, request: Request<()>) -> Result<Request<()>, Status> {
         let given = request.metadata().get("authorization").map_or(&[][..], |given| given.as_bytes());
-        let matches = |token: &[u8]| bool::from(token.ct_eq(self.0.as_bytes()));
+        let known = || [self.header.as_bytes()].into_iter().chain(self.other_header.as_deref().map(str::as_bytes));
+        let matches = |token: &[u8]| known().any(|known| token.ct_eq(known).into());
         if matches(given) || given.strip_prefix(b"Bearer ").is_some_and(|plain| matches(token(plain).as_bytes())) {
             Ok(request)
         } else {
@@ -97,9 +118,9 @@ fn token(secret: &[u8]) -> String {
     format!("Bearer {}", hex::encode(Sha256::digest(secret)))
 }
 
-impl Interceptor for ClusterSecret {
+impl Interceptor for ClusterCredentials {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        request.metadata_mut().insert("authorization", self.0.clone());
+        request.metadata_mut().insert("authorization", self.header.clone());
         Ok(request)
     }
 }
@@ -142,13 +163,17 @@ mod tests {
 
     #[test]
     fn only_the_same_secret_passes() {
-        let secret = ClusterSecret::new("sécret\n");
-        let signed_by = |mut secret: ClusterSecret| secret.call(Request::new(())).unwrap();
+        let secret = ClusterCredentials::new("sécret\n");
+        let signed_by = |mut secret: ClusterCredentials| secret.call(Request::new(())).unwrap();
         assert!(secret.check(signed_by(secret.clone())).is_ok());
-        assert!(secret.check(signed_by(ClusterSecret::new("other"))).is_err());
+        assert!(secret.check(signed_by(ClusterCredentials::new("other"))).is_err());
         assert!(secret.check(Request::new(())).is_err());
-        let presenting = |header: &'static str| signed_by(ClusterSecret(AsciiMetadataValue::from_static(header)));
-        let accepted = |header| ClusterSecret::new("plain").check(presenting(header)).is_ok();
+        let rotating = ClusterCredentials::new("other").also_accepting(Some("sécret\n"));
+        assert!(rotating.check(signed_by(secret.clone())).is_ok() && secret.check(signed_by(rotating)).is_err());
+        let presenting = |header: &'static str| {
+            signed_by(ClusterCredentials { header: AsciiMetadataValue::from_static(header), ..secret.clone() })
+        };
+        let accepted = |header| ClusterCredentials::new("plain").check(presenting(header)).is_ok();
         assert_eq!(["Bearer plain", "plain", "Bearer ", "Bearer plain2"].map(accepted), [true, false, false, false]);
     }
 }

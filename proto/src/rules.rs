@@ -4,7 +4,9 @@
 use varve_model::BranchPattern;
 
 use crate::{Actor, Branch, Cause, Condition, Empty, Entry, Generation, Protection, Refusal, Task, Upload};
-use crate::{Commit, Land, PullRequest, condition, land, pull_request, refusal, task};
+use crate::{
+    AuditEvent, AuditSpan, Commit, Grant, Land, PullRequest, condition, grant, land, pull_request, refusal, task,
+};
 
 /// How long a claim on a job lasts unless it is renewed.
 pub const JOB_LEASE_MS: u64 = 10_000;
@@ -70,6 +72,12 @@ impl Upload {
     }
 }
 
+impl Grant {
+    pub fn only_reads(&self) -> bool {
+        matches!(self.kind, Some(grant::Kind::Read(_)))
+    }
+}
+
 impl Branch {
     /// The generations of staged changes, newest first.
     pub fn generations(&self) -> impl Iterator<Item = &Generation> {
@@ -104,6 +112,27 @@ impl Condition {
     }
 }
 
+impl AuditSpan {
+    /// It is not numbered yet.
+    pub fn of(events: &[AuditEvent]) -> Self {
+        let mut span = Self::default();
+        for &AuditEvent { time_ms, ref steps, .. } in events {
+            span.extend(&Self { first: 0, count: steps.len() as u64, earliest_ms: time_ms, latest_ms: time_ms });
+        }
+        span
+    }
+
+    pub fn end(&self) -> u64 {
+        self.first + self.count
+    }
+
+    pub fn extend(&mut self, next: &Self) {
+        self.earliest_ms = if self.count == 0 { next.earliest_ms } else { self.earliest_ms.min(next.earliest_ms) };
+        self.latest_ms = self.latest_ms.max(next.latest_ms);
+        self.count += next.count;
+    }
+}
+
 impl Task {
     pub fn remove_repository(repository: u64) -> Self {
         Self { repository, kind: Some(task::Kind::RemoveRepository(Empty {})) }
@@ -115,6 +144,10 @@ impl Task {
 
     pub fn back_up() -> Self {
         Self { repository: 0, kind: Some(task::Kind::BackUp(Empty {})) }
+    }
+
+    pub fn archive_audit() -> Self {
+        Self { repository: 0, kind: Some(task::Kind::ArchiveAudit(Empty {})) }
     }
 
     pub fn activity(repository: u64, id: &str) -> Self {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use prost::Message;
-use varve_proto::Identity;
+use varve_proto::NodeIdentity;
 
 use crate::{FORMAT_VERSION, LogStore, State, snapshot, survivor};
 
@@ -99,7 +99,7 @@ impl DataDir {
     pub fn force_new_cluster_at_next_start(&self) -> io::Result<()> {
         let _one_at_a_time = self.writing.lock();
         let now = identity(self.node_id, self.cluster_id().unwrap_or_default());
-        write_identity(&self.path, &Identity { force_new_cluster: true, ..now })
+        write_identity(&self.path, &NodeIdentity { force_new_cluster: true, ..now })
     }
 
     /// Durably stores a small file that only the owner can read.
@@ -122,7 +122,7 @@ fn open_stores(path: &Path, create: bool) -> io::Result<(LogStore, State)> {
 }
 
 /// The new cluster id comes last, and keeps the other members of the old cluster out.
-fn force_new_cluster(path: &Path, node_id: u64) -> io::Result<Identity> {
+fn force_new_cluster(path: &Path, node_id: u64) -> io::Result<NodeIdentity> {
     let (log, state) = open_stores(path, false)?;
     survivor::stand_alone(&log, &state, node_id)?;
     let identity = identity(node_id, &new_cluster_id());
@@ -130,7 +130,7 @@ fn force_new_cluster(path: &Path, node_id: u64) -> io::Result<Identity> {
 }
 
 /// Returns `None` if the directory holds somebody else's files.
-fn create_identity(path: &Path) -> io::Result<Option<Identity>> {
+fn create_identity(path: &Path) -> io::Result<Option<NodeIdentity>> {
     let unfinished = temporary(Path::new(IDENTITY_FILE));
     for entry in fs::read_dir(path)? {
         let name = entry?.file_name();
@@ -146,21 +146,26 @@ fn create_identity(path: &Path) -> io::Result<Option<Identity>> {
     Ok(Some(identity))
 }
 
-fn identity(node_id: u64, cluster_id: &str) -> Identity {
-    Identity { format_version: FORMAT_VERSION, node_id, cluster_id: cluster_id.to_owned(), force_new_cluster: false }
+fn identity(node_id: u64, cluster_id: &str) -> NodeIdentity {
+    NodeIdentity {
+        format_version: FORMAT_VERSION,
+        node_id,
+        cluster_id: cluster_id.to_owned(),
+        force_new_cluster: false,
+    }
 }
 
 /// The file is the magic, the message and the message's BLAKE3 hash.
-fn write_identity(path: &Path, identity: &Identity) -> io::Result<()> {
+fn write_identity(path: &Path, identity: &NodeIdentity) -> io::Result<()> {
     let message = identity.encode_to_vec();
     replace_file(&path.join(IDENTITY_FILE), &[IDENTITY_MAGIC, &message, blake3::hash(&message).as_bytes()].concat())
 }
 
 /// Returns `None` if the file is somebody else's.
-fn decode_identity(bytes: &[u8]) -> io::Result<Option<Identity>> {
+fn decode_identity(bytes: &[u8]) -> io::Result<Option<NodeIdentity>> {
     let Some(rest) = bytes.strip_prefix(IDENTITY_MAGIC) else { return Ok(None) };
     let whole = rest.split_last_chunk::<32>().filter(|(message, hash)| blake3::hash(message) == **hash);
-    let identity = whole.and_then(|(message, _)| Identity::decode(message).ok());
+    let identity = whole.and_then(|(message, _)| NodeIdentity::decode(message).ok());
     identity.map(Some).ok_or_else(|| io::Error::other(format!("its file {IDENTITY_FILE:?} is damaged")))
 }
 
@@ -212,7 +217,7 @@ mod tests {
     #[test]
     fn a_newer_format_is_refused() {
         let dir = tempfile::tempdir().unwrap();
-        write_identity(dir.path(), &Identity { format_version: FORMAT_VERSION + 1, ..identity(1, "") }).unwrap();
+        write_identity(dir.path(), &NodeIdentity { format_version: FORMAT_VERSION + 1, ..identity(1, "") }).unwrap();
         assert!(matches!(DataDir::open(dir.path()), Err(OpenError::Newer(..))));
     }
 

@@ -5,7 +5,8 @@
 use std::ops::Range;
 
 use prost::Message;
-use varve_proto::{KeyRange, Task, Upload};
+use varve_proto::identity_name::Kind;
+use varve_proto::{IdentityName, KeyRange, Task, Upload};
 
 /// `Applied`.
 pub const APPLIED: &[u8] = b"c/applied";
@@ -19,10 +20,14 @@ pub const VERIFICATION: &[u8] = b"c/verification";
 pub const CLOCK: &[u8] = b"m/clock";
 /// The highest uptime proposed so far.
 pub const UPTIME: &[u8] = b"m/uptime";
-/// The last number given to a repository, a session or a claim.
+/// The last number given to a repository, a session, a claim or an identity.
 pub const COUNTER: &[u8] = b"m/counter";
 /// `Installation`.
 pub const INSTALLATION: &[u8] = b"m/installation";
+/// `AuditLog`.
+pub const AUDIT_LOG: &[u8] = b"m/audit";
+/// The ids of the latest appends to it, end to end.
+pub const AUDIT_APPENDS: &[u8] = b"m/audit-appends";
 
 /// A table: the keys that share a prefix.
 pub struct Keys(Vec<u8>);
@@ -53,15 +58,58 @@ impl Keys {
     pub fn range(&self, range: &KeyRange) -> Range<Vec<u8>> {
         self.key(&range.start)..self.key(&range.end)
     }
+
+    /// In a table whose names are [`newest_first`].
+    pub fn numbered(&self, numbers: Range<u64>) -> Range<Vec<u8>> {
+        let after = |number| [self.key(newest_first(number)), vec![0]].concat();
+        after(numbers.end)..after(numbers.start)
+    }
 }
 
 pub fn everything() -> Keys {
     Keys(Vec::new())
 }
 
-/// Access key id → `Credential`.
-pub fn credentials() -> Keys {
-    everything().and("k")
+fn letter(kind: Kind) -> &'static str {
+    match kind {
+        Kind::User => "u",
+        Kind::Group => "g",
+        Kind::Policy => "p",
+        Kind::Key => "k",
+    }
+}
+
+/// Name → `Identity`.
+pub fn identities(kind: Kind) -> Keys {
+    everything().and("i").and(letter(kind))
+}
+
+pub fn identity(name: &IdentityName) -> Vec<u8> {
+    identities(name.kind()).key(&name.name)
+}
+
+/// The name of each of this kind that is linked to `name` → `Link`.
+pub fn links(name: &IdentityName, kind: Kind) -> Keys {
+    everything().and("l").and(letter(name.kind())).and(&name.name).and("\0").and(letter(kind))
+}
+
+pub fn link(from: &IdentityName, to: &IdentityName) -> Vec<u8> {
+    links(from, to.kind()).key(&to.name)
+}
+
+/// Its first record's number, [`newest_first`] → `AuditChunk`, until it is archived.
+pub fn audit_chunks() -> Keys {
+    everything().and("ac")
+}
+
+/// Its first record's number → `AuditSegment`, once it is closed.
+pub fn audit_segments() -> Keys {
+    everything().and("as")
+}
+
+/// The same for those that are archived, [`newest_first`].
+pub fn audit_files() -> Keys {
+    everything().and("af")
 }
 
 /// What is true only of this Raft group, and so is never taken from a backup.
@@ -176,9 +224,12 @@ pub fn reflog(repository: u64, branch: &str) -> Keys {
     of_repository(repository).and("l").and(branch).and("\0")
 }
 
-/// Sorts newest first.
+pub fn newest_first(number: u64) -> [u8; 8] {
+    (u64::MAX >> 1).saturating_sub(number).to_be_bytes()
+}
+
 pub fn moment(time_ms: u64, number: u64) -> Vec<u8> {
-    [time_ms, number].map(|part| (u64::MAX >> 1).saturating_sub(part).to_be_bytes()).concat()
+    [time_ms, number].map(newest_first).concat()
 }
 
 /// Name, a zero byte and a number → the `ReflogEntry` of the deletion, until the name is used again.

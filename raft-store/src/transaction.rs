@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use prost::Message;
 use rocksdb::WriteBatch;
-use varve_proto::Actor;
+use varve_proto::{Actor, AuditEvent};
 
 use crate::records::{Failure, Records, Result, Scan, View};
 
@@ -28,12 +28,21 @@ pub struct Transaction<'a> {
     pub uptime_ms: u64,
     /// Whose the current command is.
     pub actor: Actor,
+    /// What is to be recorded if the current command succeeds.
+    pub audit: Option<AuditEvent>,
 }
 
 impl<'a> Transaction<'a> {
     pub fn new(base: View<'a>) -> Self {
         let (writes, cleared, undo, actor) = Default::default();
-        Self { base, writes, cleared, undo, now_ms: 0, uptime_ms: 0, actor }
+        Self { base, writes, cleared, undo, now_ms: 0, uptime_ms: 0, actor, audit: None }
+    }
+
+    /// Has the current command's audit record name the commit that it concerns.
+    pub fn audit_commit(&mut self, commit: &[u8]) {
+        if let Some(event) = &mut self.audit {
+            event.commit = commit.to_vec();
+        }
     }
 
     pub fn put(&mut self, key: impl Into<Vec<u8>>, value: &impl Message) {

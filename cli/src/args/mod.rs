@@ -1,18 +1,17 @@
 //! Every command and setting.
 
 mod operator;
+mod security;
 mod servers;
 mod values;
 
 use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
-use varve_proto::rpc::ClusterSecret;
 
 pub use self::operator::*;
+pub use self::security::*;
 pub use self::servers::*;
-use self::values::Secret;
 
 /// Git for a data lake: branches, commits and merges over object storage, behind the S3 and lakeFS APIs
 #[derive(Parser)]
@@ -38,20 +37,6 @@ pub enum Command {
     Cluster(ClusterCommand),
     /// Check that every ref, commit, tree file and, optionally, object is present and intact
     Fsck(Fsck),
-}
-
-#[derive(Args)]
-pub struct ClusterAccess {
-    /// Authenticates every call to a node
-    #[arg(long, env = "VARVE_CLUSTER_SECRET", value_name = "SECRET", hide_env_values = true)]
-    cluster_secret: Option<Secret>,
-}
-
-impl ClusterAccess {
-    pub fn secret(&self) -> anyhow::Result<ClusterSecret> {
-        let missing = "the cluster secret is missing: set VARVE_CLUSTER_SECRET to the same random text for every node and gateway";
-        Ok(ClusterSecret::new(&self.cluster_secret.as_ref().context(missing)?.0))
-    }
 }
 
 #[derive(Args)]

@@ -8,7 +8,7 @@ use varve_model::RepositoryName;
 use varve_proto::rpc::Address;
 
 use super::values::timeout;
-use super::{ClusterAccess, Locations, StoreEncryption};
+use super::{ClusterAccess, Encryption, Locations, StoreEncryption};
 
 #[derive(Subcommand)]
 pub enum ClusterCommand {
@@ -50,6 +50,30 @@ pub enum ClusterCommand {
     Restore(Restore),
     /// Make one survivor the only member of a new cluster, after its quorum was lost for good
     Recover(Recover),
+    /// Make a user an admin, and print a new key for them. It needs the encryption secret
+    RecoverAdmin(RecoverAdmin),
+    /// Store every access key under VARVE_ENCRYPTION_SECRET, so that the other secret can go
+    Reencrypt(KeyOperator),
+}
+
+#[derive(Args)]
+pub struct KeyOperator {
+    #[command(flatten)]
+    pub secrets: Encryption,
+    #[command(flatten)]
+    pub operator: Operator,
+}
+
+#[derive(Args)]
+pub struct RecoverAdmin {
+    /// Created, if there is no such user
+    #[arg(default_value = "admin")]
+    pub user: String,
+    /// Delete every other key of every user. The encryption secret may then be a new one
+    #[arg(long, env = "VARVE_REVOKE_ALL_KEYS")]
+    pub revoke_all_keys: bool,
+    #[command(flatten)]
+    pub keys: KeyOperator,
 }
 
 #[derive(Args)]

@@ -9,7 +9,7 @@ use varve_gateway::{Domain, Origin};
 use varve_proto::rpc::Address;
 
 use super::values::{Interval, Secret, presign_lifetime, presign_mode, retention, timeout};
-use super::{ClusterAccess, Locations, StoreEncryption};
+use super::{Audit, ClusterAccess, Encryption, Listener, Locations, Logins, StoreEncryption};
 
 #[derive(Args)]
 pub struct Serve {
@@ -103,7 +103,7 @@ pub struct ApiSettings {
     /// Where clients reach an S3 blockstore, if not where gateways do
     #[arg(long, env = "VARVE_PRESIGN_ENDPOINT", value_name = "URL")]
     pub presign_endpoint: Option<String>,
-    /// Where clients reach the gateways, for the URLs that those serve [default: the host that a request names]
+    /// Where clients reach the gateways, for the URLs that those serve and for logins [default: the host that a request names]
     #[arg(long, env = "VARVE_PUBLIC_URL", value_name = "URL", value_parser = Origin::exact)]
     pub public_url: Option<Origin>,
     /// Domains under which REPOSITORY.DOMAIN is a bucket's host name
@@ -149,7 +149,12 @@ pub struct ApiSettings {
     /// The secret of that key
     #[arg(long, env = "VARVE_ADMIN_SECRET_ACCESS_KEY", value_name = "SECRET", hide_env_values = true)]
     pub admin_secret_access_key: Option<Secret>,
-    /// Encrypts stored keys, and signs URLs. `serve` generates one if it is not given
-    #[arg(long, env = "VARVE_ENCRYPTION_SECRET", value_name = "SECRET", hide_env_values = true)]
-    pub encryption_secret: Option<Secret>,
+    #[command(flatten)]
+    pub secrets: Encryption,
+    #[command(flatten)]
+    pub listener: Listener,
+    #[command(flatten)]
+    pub logins: Logins,
+    #[command(flatten)]
+    pub audit: Audit,
 }

@@ -21,6 +21,16 @@ impl FromStr for Secret {
     }
 }
 
+/// Empty for none, which is how a deployment with a fixed list of variables says so.
+#[derive(Clone)]
+pub struct OptionalSecret(pub Option<String>);
+
+impl From<&str> for OptionalSecret {
+    fn from(text: &str) -> Self {
+        Self(text.parse().ok().map(|Secret(secret)| secret))
+    }
+}
+
 /// How often to do something, if at all.
 #[derive(Clone, Copy)]
 pub struct Interval(pub Option<Duration>);
@@ -46,6 +56,14 @@ pub fn timeout(text: &str) -> Result<Duration, &'static str> {
 /// No cloud signs for longer.
 pub fn presign_lifetime(text: &str) -> Result<Duration, &'static str> {
     duration(text, SECOND..=7 * DAY).ok_or("it must be a duration from 1s to 7d, such as 15m")
+}
+
+pub fn login_lifetime(text: &str) -> Result<Duration, &'static str> {
+    duration(text, SECOND..=30 * DAY).ok_or("it must be a duration from 1s to 30d, such as 12h")
+}
+
+pub fn archive_interval(text: &str) -> Result<Duration, &'static str> {
+    duration(text, SECOND..=DAY).ok_or("it must be a duration from 1s to 1d, such as 5m")
 }
 
 pub fn retention(text: &str) -> Result<Duration, &'static str> {

@@ -14,7 +14,7 @@ use varve_blockstore::Blockstore;
 use varve_engine::{Engine, Nodes};
 use varve_node::{DataDir, Node};
 use varve_proto::admin_client::AdminClient;
-use varve_proto::rpc::{self, Address, ClusterSecret, Connection};
+use varve_proto::rpc::{self, Address, ClusterCredentials, Connection};
 use varve_proto::{ClusterStatus, StatusRequest};
 
 use crate::args::Operator;
@@ -30,7 +30,7 @@ pub type Admin = AdminClient<Connection>;
 
 pub struct Cluster {
     nodes: Vec<Address>,
-    secret: ClusterSecret,
+    secret: ClusterCredentials,
     timeout: Duration,
     /// With `--data-dir` the node runs in this process, on loopback and with a secret that nobody else has.
     local: Option<Node>,
@@ -58,9 +58,13 @@ fn require_one_cluster(answers: &[(Address, ClusterStatus)]) -> Result<(), Statu
 
 /// tonic's own words for a port that does not speak gRPC name no cause.
 fn explain(status: &Status) -> &str {
-    match status.message() {
-        "transport error" => "the connection broke: is that a node's address, and not a gateway's?",
-        other => other,
+    let causes = std::iter::successors(std::error::Error::source(status), |error| error.source());
+    if status.code() != tonic::Code::Unavailable
+        && causes.last().is_some_and(|cause| !cause.is::<tonic::TimeoutExpired>())
+    {
+        "the connection broke: is that a node's address, and not a gateway's, and do the --grpc-tls settings fit it?"
+    } else {
+        status.message()
     }
 }
 
@@ -72,7 +76,7 @@ impl Operator {
 }
 
 impl Cluster {
-    pub fn remote(nodes: Vec<Address>, secret: ClusterSecret, timeout: Duration) -> Self {
+    pub fn remote(nodes: Vec<Address>, secret: ClusterCredentials, timeout: Duration) -> Self {
         Self { nodes, secret, timeout, local: None }
     }
 
@@ -96,12 +100,12 @@ impl Cluster {
             if operator.nodes.is_empty() {
                 bail!("no cluster is named: give --nodes, or the --data-dir of a `varve serve` that is not running");
             }
-            return Ok(Self::remote(operator.nodes.clone(), operator.access.secret()?, timeout));
+            return Ok(Self::remote(operator.nodes.clone(), operator.access.credentials()?, timeout));
         };
         let mut node = start(Arc::new(DataDir::open(path)?), LOCAL_NODE).await?;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let nodes = vec![listener.local_addr()?.to_string().parse()?];
-        let secret = ClusterSecret::new(&hex::encode(rand::random::<[u8; 32]>()));
+        let secret = ClusterCredentials::new(&hex::encode(rand::random::<[u8; 32]>()));
         node.listen_for_operators(listener, secret.clone());
         let cluster = Self { nodes, secret, timeout, local: Some(node) };
         cluster.leader_status().await?;

@@ -1,7 +1,8 @@
-//! `varve cluster`: one command for each call of the `Admin` service.
+//! `varve cluster`: one command for each call of the `Admin` service, and those that need the encryption secret.
 
 mod backups;
 mod connection;
+mod keys;
 mod members;
 mod recover;
 mod status;
@@ -24,5 +25,7 @@ pub async fn run(command: ClusterCommand) -> anyhow::Result<()> {
         C::Backups(args) => backups::list(&args).await,
         C::Restore(args) => backups::restore(&args).await,
         C::Recover(args) => recover::run(&args).await,
+        C::RecoverAdmin(args) => keys::recover_admin(&args).await,
+        C::Reencrypt(args) => keys::reencrypt(&args).await,
     }
 }

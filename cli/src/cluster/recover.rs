@@ -18,7 +18,7 @@ struct Report {
 
 pub async fn run(args: &args::Recover) -> anyhow::Result<()> {
     let (survivor, accept_data_loss) = (&args.survivor, args.force_new_cluster);
-    let cluster = Cluster::remote(vec![survivor.clone()], args.access.secret()?, args.patience.timeout);
+    let cluster = Cluster::remote(vec![survivor.clone()], args.access.credentials()?, args.patience.timeout);
     let reply = cluster.admin(survivor).force_new_cluster(ForceNewClusterRequest { accept_data_loss }).await;
     let reply = reply.map_err(|status| anyhow!("{survivor}: {}", status.message()))?.into_inner();
     let ForceNewClusterReply { cluster_id: old_cluster_id, last_log_term, last_log_index } = reply;

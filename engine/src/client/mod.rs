@@ -24,7 +24,7 @@ use self::queue::Queue;
 pub use self::transport::Nodes;
 use self::transport::{REPLACED, Transport};
 pub use self::turn::Turn;
-use crate::{Error, Result};
+use crate::{Actor, Error, Result, Trail};
 
 pub struct Client {
     transport: Arc<Transport>,
@@ -49,11 +49,22 @@ impl Client {
 
     /// For a gateway's own work.
     pub async fn execute<T: FromReply<outcome::Kind>>(&self, kind: command::Kind) -> Result<T> {
-        self.submit(pb::Command { kind: Some(kind), actor: None }).await
+        self.submit(pb::Command { kind: Some(kind), actor: None, audit: None }).await
     }
 
-    pub async fn execute_as<T: FromReply<outcome::Kind>>(&self, actor: &pb::Actor, kind: command::Kind) -> Result<T> {
-        self.submit(pb::Command { kind: Some(kind), actor: Some(actor.clone()) }).await
+    /// The actor's audit records go in the same log entry, unless this is only a write to an object.
+    pub async fn execute_as<T: FromReply<outcome::Kind>>(&self, actor: &Actor, kind: command::Kind) -> Result<T> {
+        // Work that has been recorded, as an import is at its start, runs to its end.
+        let warrant = actor.warrant.as_ref().filter(|warrant| !warrant.trail().is_settled());
+        if let Some(confirmation) = warrant.and_then(|warrant| warrant.confirm()) {
+            confirmation.await?;
+        }
+        let is_batched = matches!(kind, command::Kind::Stage(_) | command::Kind::OpenUpload(_));
+        let trail = warrant.filter(|_| !is_batched).map(|warrant| warrant.trail());
+        let audit = trail.map(Trail::for_change);
+        let reply = self.submit(pb::Command { kind: Some(kind), actor: Some(actor.record.clone()), audit }).await?;
+        trail.inspect(|trail| trail.settle());
+        Ok(reply)
     }
 
     /// Applies a command exactly once, unless the error says that its outcome is unknown.
@@ -123,8 +134,9 @@ macro_rules! replies {
     )+};
 }
 
-replies!(outcome: Installation(Installation), Repository(Repository), Branch(Branch), Job(Job));
-replies!(answer: Installation(Installation), Credential(FoundCredential), Repository(Repository),
+replies!(outcome: Installation(Installation), Repository(Repository), Branch(Branch), Job(Job),
+    Identity(Identity), AuditSegment(AuditSegment));
+replies!(answer: Installation(Installation), Principal(Principal), Repository(Repository),
     Repositories(Repositories), Resolved(Resolved), Refs(Refs), Staged(Staged), Commits(Commits),
     Upload(UploadParts), Uploads(Uploads), Jobs(Jobs), RepositoryMetadata(RepositoryMetadata), Reflog(Reflog),
-    PullRequests(PullRequests), Activity(Activity));
+    PullRequests(PullRequests), Activity(Activity), Identity(Identity), Identities(Identities), Audit(AuditPieces));

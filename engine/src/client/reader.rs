@@ -19,8 +19,10 @@ const BATCH_ANSWER_BYTES: usize = 8 << 20;
 pub fn answer_bytes(query: &query::Kind) -> usize {
     use query::Kind as Q;
     match query {
-        Q::Installation(_) | Q::Credential(_) | Q::Repository(_) | Q::RepositoryById(_) | Q::DueJobs(_) => 0,
+        Q::Installation(_) | Q::Repository(_) | Q::RepositoryById(_) | Q::DueJobs(_) => 0,
         Q::Resolve(query) if !matches!(query.staged, Some(resolve::Staged::Range(_))) => 0,
+        // Nearly all are tiny, and the largest is eight times a page.
+        Q::Principal(_) => 2 << 20,
         _ => 1 << 20,
     }
 }

@@ -13,7 +13,7 @@ use tonic::{Code, Request, Response, Status};
 use varve_proto as pb;
 use varve_proto::metadata_client::MetadataClient;
 use varve_proto::metadata_server::Metadata;
-use varve_proto::rpc::{self, Address, AnyMetadata, BackupStream, ClusterSecret, Connection};
+use varve_proto::rpc::{self, Address, AnyMetadata, BackupStream, ClusterCredentials, Connection};
 
 use crate::Error;
 
@@ -31,7 +31,7 @@ pub enum Nodes {
     /// Any of the addresses can point to a leader that is not among them.
     Remote {
         seeds: Vec<Address>,
-        secret: ClusterSecret,
+        secret: ClusterCredentials,
     },
 }
 
@@ -62,7 +62,7 @@ impl From<Failure> for Error {
 type Cluster = Arc<OnceLock<AsciiMetadataValue>>;
 
 pub struct Transport {
-    secret: Option<ClusterSecret>,
+    secret: Option<ClusterCredentials>,
     cluster: Cluster,
     known: Mutex<Known>,
     replaced: SetOnce<()>,
@@ -172,7 +172,7 @@ impl Transport {
     }
 }
 
-fn remote(secret: &ClusterSecret, cluster: &Cluster, address: Address) -> (Option<Address>, Arc<AnyMetadata>) {
+fn remote(secret: &ClusterCredentials, cluster: &Cluster, address: Address) -> (Option<Address>, Arc<AnyMetadata>) {
     let client = MetadataClient::new(secret.connect(&address)).max_decoding_message_size(rpc::MESSAGE_BYTES);
     (Some(address), Arc::new(Remote { client, cluster: cluster.clone() }))
 }
@@ -221,7 +221,7 @@ mod tests {
     async fn nodes_that_point_at_each_other_do_not_hide_the_leader() {
         let address = |index: usize| format!("127.0.0.1:{}", index + 1).parse::<Address>().unwrap();
         let transport =
-            Transport::new(Nodes::Remote { seeds: (0..3).map(address).collect(), secret: ClusterSecret::new("") });
+            Transport::new(Nodes::Remote { seeds: (0..3).map(address).collect(), secret: ClusterCredentials::new("") });
         let mut tried = Vec::new();
         while let Ok((index @ (0 | 1), _)) = transport.presumed_leader()
             && tried.len() < 10

@@ -20,7 +20,7 @@ async fn die_before(lake: &Lake, command: fn(&Kind) -> bool, operation: impl Asy
 
 async fn assert_absent_and_then_free(survivor: &Gateway) {
     assert!(matches!(survivor.engine.repository(&survivor.repository).await, Err(Error::RepositoryNotFound)));
-    assert!(survivor.engine.repositories(&everything(), "").await.unwrap().items.is_empty());
+    assert!(survivor.engine.repositories(&everything(), |_| true).await.unwrap().items.is_empty());
     eventually("the name and the namespace were free", async || survivor.create().await.is_ok()).await;
     assert!(survivor.files("main").await.is_empty());
     assert_eq!(survivor.log("main").await.len(), 1);

@@ -21,7 +21,8 @@ async fn forge(gateway: &Gateway, command: impl FnOnce(u64, pb::Branch) -> Kind)
     let Some(answer::Kind::Resolved(found)) = found.kind else { panic!() };
     let Some(pb::resolved::Target::Branch(branch)) = found.target else { panic!() };
     let session = gateway.link.write(Request::new(pb::Batch::default())).await.unwrap().into_inner().session;
-    let commands = vec![pb::Command { kind: Some(command(found.repository.unwrap().id, branch)), actor: None }];
+    let commands =
+        vec![pb::Command { audit: None, kind: Some(command(found.repository.unwrap().id, branch)), actor: None }];
     gateway.link.write(Request::new(pb::Batch { session, sequence: 1, commands })).await.unwrap();
 }
 

@@ -22,7 +22,7 @@ pub fn parse<T: FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
 }
 
 pub fn actor() -> Actor {
-    Actor { user: "tester".into(), force: false }
+    Actor::new("tester", false, None)
 }
 
 /// Two commits that are alike in all else, to the millisecond, would be one.

@@ -13,7 +13,14 @@ async fn issue(Gateway { engine, repository, .. }: &Gateway, branch: &str) -> St
 }
 
 async fn link(Gateway { engine, repository, .. }: &Gateway, branch: &str, url: String) -> Result<()> {
-    let claim = Claim { url, size: 7, etag: "etag".into(), modified_ms: None, attributes: Default::default() };
+    let claim = Claim {
+        may_be_foreign: false,
+        url,
+        size: 7,
+        etag: "etag".into(),
+        modified_ms: None,
+        attributes: Default::default(),
+    };
     engine.link(&actor(), repository, (&parse(branch), &parse("file")), &claim, &Precondition::None).await.map(drop)
 }
 

@@ -4,9 +4,10 @@ use http::StatusCode;
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
+use varve_auth::{Action, Need};
 use varve_model::{KeyRange, ObjectPath};
 
-use super::call::{Call, Payload};
+use super::call::{Asking, Call, Payload};
 use super::views::{List, Ref};
 use super::{Result, Routes};
 
@@ -37,10 +38,13 @@ struct BranchCreation {
 #[utoipa::path(post, path = "/repositories/{repository}/branches",
     operation_id = "createBranch", tag = "branches", request_body = BranchCreation,
     responses((status = 201, body = String, content_type = "text/html")))]
-async fn create(call: Call, Payload(body): Payload<BranchCreation>) -> Result<(StatusCode, Html<String>)> {
-    let (actor, name, source) = (call.actor(body.force), body.name.parse()?, body.source.parse()?);
-    let commit =
-        call.engine.create_branch(&actor, &call.repository()?, &name, &source, body.hidden == Some(true)).await?;
+async fn create(asking: Asking, Payload(body): Payload<BranchCreation>) -> Result<(StatusCode, Html<String>)> {
+    let (name, source) = (body.name.parse()?, body.source.parse()?);
+    let repository = asking.repository()?;
+    let needs = vec![Action::CreateBranch.on_branch(&repository, &name), Need::to_set_head(&repository, &name)];
+    let call = asking.allow(needs).await?;
+    let actor = call.actor(body.force);
+    let commit = call.engine.create_branch(&actor, &repository, &name, &source, body.hidden == Some(true)).await?;
     Ok((StatusCode::CREATED, Html(commit.to_string())))
 }
 
@@ -84,6 +88,7 @@ enum ResetType {
     responses((status = 204)))]
 async fn reset(call: Call, Payload(body): Payload<ResetCreation>) -> Result<StatusCode> {
     let path = body.path.unwrap_or_default();
+    call.visit.describe(&path);
     let paths = match body.r#type {
         ResetType::Object => KeyRange::only(path.parse::<ObjectPath>()?.as_str()),
         ResetType::CommonPrefix if !path.is_empty() => KeyRange::prefix(path.parse::<ObjectPath>()?.as_str()),

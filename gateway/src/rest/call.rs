@@ -1,5 +1,6 @@
-//! A request's parameters and body, parsed as lakeFS's clients write them.
+//! A request's parameters and body, parsed as lakeFS's clients write them, and the step that allows it.
 
+use std::ops::Deref;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -7,10 +8,12 @@ use axum::extract::{FromRequest, FromRequestParts, MatchedPath, RawPathParams, R
 use http::request::Parts;
 use http::{HeaderMap, Method};
 use serde::de::DeserializeOwned;
-use varve_auth::User;
-use varve_engine::{Actor, Engine, Error, PageQuery, Presigned};
-use varve_model::{BranchName, Invalid, RefExpr, RepositoryName};
+use varve_auth::{Action, Auth, Need, Permit, Visit};
+use varve_blockstore::Blockstore;
+use varve_engine::{Actor, Engine, Error, Holder, PageQuery, Presigned};
+use varve_model::{BranchName, Invalid, ObjectPath, RefExpr, RepositoryName};
 
+use super::rules::{self, Rule};
 use super::{Failure, Result, openapi};
 use crate::query::Query;
 use crate::router::Shared;
@@ -21,9 +24,9 @@ const DEFAULT_PAGE_ITEMS: usize = 100;
 /// Room for a thousand paths of the greatest length.
 const JSON_BYTES: usize = 8 << 20;
 
-pub struct Call {
-    pub engine: Arc<Engine>,
-    pub user: User,
+/// A request from a known user, that has not been allowed yet.
+pub struct Asking {
+    pub visit: Arc<Visit>,
     pub method: Method,
     pub headers: HeaderMap,
     shared: Arc<Shared>,
@@ -32,14 +35,45 @@ pub struct Call {
     segments: RawPathParams,
 }
 
+/// A request that has been allowed.
+pub struct Call {
+    pub engine: Arc<Engine>,
+    asking: Asking,
+}
+
+impl Deref for Call {
+    type Target = Asking;
+
+    fn deref(&self) -> &Asking {
+        &self.asking
+    }
+}
+
 impl FromRequestParts<Arc<Shared>> for Call {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
+        let asking = Asking::from_request_parts(parts, shared).await?;
+        match rules::of(openapi::operation_id(asking.route(), &asking.method), &asking)? {
+            Rule::Needs(needs) => asking.allow(needs).await,
+            Rule::AnyUser => Ok(asking.visit.allow_any_user().map(|()| asking.into_call())?),
+            Rule::InHandler => {
+                Err(Error::Internal("a handler leaves its permission to a rule that it has not".into()).into())
+            }
+        }
+    }
+}
+
+impl FromRequestParts<Arc<Shared>> for Asking {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
         let segments = RawPathParams::from_request_parts(parts, shared).await;
         Ok(Self {
-            engine: shared.engine.clone(),
-            user: parts.extensions.remove().ok_or_else(|| Error::Internal("a request was not authenticated".into()))?,
+            visit: parts
+                .extensions
+                .remove()
+                .ok_or_else(|| Error::Internal("a request was not authenticated".into()))?,
             method: parts.method.clone(),
             headers: std::mem::take(&mut parts.headers),
             shared: shared.clone(),
@@ -51,9 +85,18 @@ impl FromRequestParts<Arc<Shared>> for Call {
 }
 
 impl Call {
+    pub fn auth(&self) -> &Auth {
+        &self.shared.auth
+    }
+
     /// The caller. `force` lets it change a read-only repository.
     pub fn actor(&self, force: Option<bool>) -> Actor {
-        self.user.actor(force == Some(true))
+        self.visit.actor(force == Some(true))
+    }
+
+    /// The caller, for a signed URL.
+    pub fn holder(&self) -> Result<Holder> {
+        Ok(self.visit.caller()?.holder())
     }
 
     /// For an operation that takes `force` in its query.
@@ -64,6 +107,49 @@ impl Call {
     /// A signed URL, and when it expires, in seconds.
     pub fn url(&self, signed: Presigned) -> Result<(String, u64)> {
         Ok((signed::url(signed.location, &self.shared.settings, &self.headers)?, signed.expires_ms / 1000))
+    }
+}
+
+impl Asking {
+    fn into_call(self) -> Call {
+        Call { engine: self.shared.engine.clone(), asking: self }
+    }
+
+    pub async fn allow(self, needs: Vec<Need>) -> Result<Call> {
+        self.visit.allow_all(needs).await?;
+        Ok(self.into_call())
+    }
+
+    /// For a listing that shows only what the caller may see.
+    pub async fn allow_somewhere(self, action: Action) -> Result<Call> {
+        self.visit.allow_somewhere(action).await?;
+        Ok(self.into_call())
+    }
+
+    /// For an operation that does those things that are allowed. It gets the refusal of each other, as text.
+    pub async fn allow_each(self, needs: Vec<Need>) -> Result<(Call, Vec<std::result::Result<Permit, String>>)> {
+        let mut verdicts = Vec::new();
+        for need in needs {
+            verdicts.push(match self.visit.allow(need).await {
+                Err(denial @ varve_auth::Refusal::Denied(_)) => Err(denial.to_string()),
+                other => Ok(other?),
+            });
+        }
+        Ok((self.into_call(), verdicts))
+    }
+
+    /// The path in the parameter `name`, on the request's branch.
+    pub fn on_path(&self, action: Action, name: &str) -> Result<Need> {
+        Ok(action.on_object(&self.repository()?, self.required::<ObjectPath>(name)?.as_str()).at(self.branch()?))
+    }
+
+    /// For telling what a URL stands for.
+    pub fn blockstore(&self) -> &Blockstore {
+        self.shared.engine.blockstore()
+    }
+
+    fn route(&self) -> &str {
+        self.route.as_ref().map_or("", MatchedPath::as_str)
     }
 
     /// A parameter in the URL's path.
@@ -89,7 +175,7 @@ impl Call {
 
     /// Each value of a parameter in the query. Clients send an empty one for one that is not set.
     pub fn texts(&self, name: &str) -> impl Iterator<Item = &str> {
-        let route = self.route.as_ref().map_or("", MatchedPath::as_str);
+        let route = self.route();
         debug_assert!(openapi::declares(route, &self.method, name), "{route} reads {name}, and does not declare it");
         self.query.all(name).filter(|value| !value.is_empty())
     }
@@ -148,16 +234,15 @@ pub fn given(field: Option<String>) -> Option<String> {
 }
 
 /// A JSON body, whatever its content type. No body at all is an object with no fields.
-pub struct Payload<T>(pub T);
+pub struct Payload<T, const BYTES: usize = JSON_BYTES>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Payload<T> {
+impl<T: DeserializeOwned, S: Sync, const BYTES: usize> FromRequest<S> for Payload<T, BYTES> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let bytes = axum::body::to_bytes(request.into_body(), JSON_BYTES).await;
-        let bytes = bytes.map_err(|error| {
-            Failure::bad_request(format!("cannot read a body of up to {JSON_BYTES} bytes: {error}"))
-        })?;
+        let bytes = axum::body::to_bytes(request.into_body(), BYTES).await;
+        let bytes = bytes
+            .map_err(|error| Failure::bad_request(format!("cannot read a body of up to {BYTES} bytes: {error}")))?;
         let json = if matches!(bytes.trim_ascii(), b"" | b"null") { b"{}" } else { &bytes[..] };
         serde_json::from_slice(json)
             .map(Self)

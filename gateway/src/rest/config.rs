@@ -6,8 +6,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::Routes;
+use super::auth::User;
 use super::call::Call;
+use super::{Result, Routes};
 
 /// Clients choose their behaviour by this, so it is the version of the API and not Varve's own.
 const LAKEFS_VERSION: &str = "1.84.0";
@@ -35,7 +36,7 @@ struct Config {
     responses((status = 200, body = Config)))]
 async fn all(call: Call) -> Json<Config> {
     Json(Config {
-        version_config: version().await.0,
+        version_config: VERSION_CONFIG,
         storage_config: storage(call).await.0,
         storage_config_list: Vec::new(),
     })
@@ -50,13 +51,15 @@ struct VersionConfig {
     upgrade_recommended: bool,
 }
 
+const VERSION_CONFIG: VersionConfig =
+    VersionConfig { version: LAKEFS_VERSION, varve_version: env!("CARGO_PKG_VERSION"), upgrade_recommended: false };
+
 /// Get the version
 #[utoipa::path(get, path = "/config/version",
     operation_id = "getLakeFSVersion", tag = "config",
     responses((status = 200, body = VersionConfig)))]
-async fn version() -> Json<VersionConfig> {
-    let varve_version = env!("CARGO_PKG_VERSION");
-    Json(VersionConfig { version: LAKEFS_VERSION, varve_version, upgrade_recommended: false })
+async fn version(_: Call) -> Json<VersionConfig> {
+    Json(VERSION_CONFIG)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -97,24 +100,18 @@ struct CurrentUser {
     user: User,
 }
 
-#[derive(Serialize, ToSchema)]
-struct User {
-    id: String,
-    creation_date: u64,
-}
-
 /// Get the caller
 #[utoipa::path(get, path = "/user",
     operation_id = "getCurrentUser", tag = "config",
     responses((status = 200, body = CurrentUser)))]
-async fn user(call: Call) -> Json<CurrentUser> {
-    Json(CurrentUser { user: User { id: call.user.name, creation_date: call.user.created_ms / 1000 } })
+async fn user(call: Call) -> Result<Json<CurrentUser>> {
+    Ok(Json(CurrentUser { user: call.visit.caller()?.user.clone().into() }))
 }
 
 /// Accept a client's statistics, and keep none
 #[utoipa::path(post, path = "/statistics",
     operation_id = "postStatsEvents", tag = "config", request_body = Object,
     responses((status = 204)))]
-async fn statistics() -> StatusCode {
+async fn statistics(_: Call) -> StatusCode {
     StatusCode::NO_CONTENT
 }

@@ -99,6 +99,15 @@ async fn between(call: Call) -> Result<List<Diff>> {
         Some(other) => Err(Invalid::value("type", other, "it must be two_dot or three_dot"))?,
     };
     let (left, right) = (call.reference()?, call.segment("right")?);
-    let page = call.engine.diff(&call.repository()?, &left, &right, kind, &call.delimited_page()?).await?;
+    let (repository, query) = (call.repository()?, call.delimited_page()?);
+    let mut page = call.engine.diff(&repository, &left, &right, kind, &query).await?;
+    let readable = call.visit.readable(&repository, &query.prefix).await?;
+    for listed in &mut page.items {
+        if let Listed::Key(path, Comparison { change, .. }) = listed
+            && !readable(path)
+        {
+            change.left.iter_mut().chain(&mut change.right).for_each(|entry| entry.attributes.metadata.clear());
+        }
+    }
     Ok(list(page, call.flag("include_right_stats", false)?))
 }

@@ -1,5 +1,6 @@
 use axum::Json;
 use axum::response::{IntoResponse, Response};
+use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -29,6 +30,9 @@ pub struct ErrorBody {
     /// Empty. Clients decode a merge's 409 as a result, which must have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reference: Option<String>,
+    /// The group exists, and has no ACL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_acl: Option<bool>,
 }
 
 impl Failure {
@@ -38,6 +42,12 @@ impl Failure {
 
     pub fn bad_request(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn no_acl() -> Self {
+        let mut failure = Self::new(StatusCode::NOT_FOUND, "the group has no ACL");
+        failure.body.no_acl = Some(true);
+        failure
     }
 
     pub fn because(mut self, detail: impl Into<String>) -> Self {
@@ -71,6 +81,21 @@ impl From<Refusal> for Failure {
     }
 }
 
+impl From<varve_auth::Refusal> for Failure {
+    fn from(refusal: varve_auth::Refusal) -> Self {
+        use varve_auth::Refusal as R;
+        match refusal {
+            R::Unproved(cause) => Self::new(StatusCode::UNAUTHORIZED, "error authenticating request").because(cause),
+            R::Denied(_) => Self::new(StatusCode::UNAUTHORIZED, refusal.to_string()),
+            R::Throttled(wait) => Self {
+                headers: Some(Box::new(HeaderMap::from_iter([(RETRY_AFTER, wait.as_secs().into())]))),
+                ..Self::new(StatusCode::TOO_MANY_REQUESTS, refusal.to_string())
+            },
+            R::Engine(error) => error.into(),
+        }
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         use Error as E;
@@ -88,7 +113,11 @@ impl From<Error> for Failure {
             E::RefNotFound(_) | E::ObjectNotFound(_) | E::UploadNotFound | E::NotFound(_) => StatusCode::NOT_FOUND,
             E::Exists { .. } | E::NameClash(_) | E::Conflict { .. } | E::RevertNeedsParent => StatusCode::CONFLICT,
             E::RepositoryExists | E::RepositoryNotEmpty | E::WouldOverwrite(_) => StatusCode::CONFLICT,
-            E::Contended | E::ActivityDone => StatusCode::CONFLICT,
+            E::Contended | E::ActivityDone | E::LastAdmin => StatusCode::CONFLICT,
+            E::IdentityExists(_) => {
+                return Self::new(StatusCode::CONFLICT, "Already exists").because(error.to_string());
+            }
+            E::Revoked(_) => StatusCode::UNAUTHORIZED,
             E::DataGone(_) => StatusCode::GONE,
             E::PreconditionFailed { .. } | E::RulesChanged => StatusCode::PRECONDITION_FAILED,
             E::Stale | E::JobTaken | E::Overloaded | E::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,

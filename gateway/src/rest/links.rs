@@ -5,10 +5,11 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
+use varve_auth::Action;
 use varve_engine::Claim;
 use varve_model::{Attributes, time_from_seconds};
 
-use super::call::{Call, Payload};
+use super::call::{Asking, Call, Payload};
 use super::views::{ObjectStats, TextMap};
 use super::{Result, Routes};
 use crate::headers::unquoted;
@@ -39,7 +40,8 @@ async fn address(call: Call) -> Result<Json<StagingLocation>> {
     let repository = call.engine.open_repository(&call.repository()?).await?;
     let (address, mut signed) = (call.engine.issue_address(&repository, &branch, &path), None);
     if call.flag("presign", false)? {
-        signed = Some(call.url(call.engine.presign_write(&repository, &address).await?)?);
+        signed =
+            Some(call.url(call.engine.presign_write(&repository, (&call.holder()?, path.as_str()), &address).await?)?);
     }
     let (presigned_url, presigned_url_expiry) = signed.unzip();
     let physical_address = call.engine.physical_address(&repository, &address);
@@ -58,13 +60,14 @@ struct FileDescription {
 }
 
 async fn link_file(
-    call: &Call,
+    asking: Asking,
     url: String,
     file: FileDescription,
     metadata: Option<TextMap>,
 ) -> Result<Json<ObjectStats>> {
     let claim = Claim {
         url,
+        may_be_foreign: false,
         size: file.size_bytes,
         etag: unquoted(&file.checksum).to_owned(),
         modified_ms: file
@@ -74,7 +77,15 @@ async fn link_file(
             .transpose()?,
         attributes: Attributes::new(file.content_type.as_deref(), metadata.unwrap_or_default().0),
     };
-    let (branch, path, repository) = (call.branch()?, call.required("path")?, call.repository()?);
+    let (branch, path, repository) = (asking.branch()?, asking.required("path")?, asking.repository()?);
+    let needs = vec![asking.on_path(Action::WriteObject, "path")?];
+    let call = asking.allow(needs).await?;
+    // A file that was not stored for this path is imported, and the engine links no other.
+    let foreign = call.engine.foreign_file(&repository, &claim.url).await?;
+    if let Some(url) = &foreign {
+        call.visit.allow(Action::ImportFromStorage.on_storage(url)).await?;
+    }
+    let claim = Claim { may_be_foreign: foreign.is_some(), ..claim };
     let (actor, precondition) = (call.actor(file.force), call.precondition()?);
     call.written("path", call.engine.link(&actor, &repository, (&branch, &path), &claim, &precondition).await?)
 }
@@ -92,8 +103,8 @@ struct StagingMetadata {
     operation_id = "linkPhysicalAddress", tag = "staging", request_body = StagingMetadata,
     params(("path", Query), ("If-Match", Header), ("If-None-Match", Header)),
     responses((status = 200, body = ObjectStats)))]
-async fn link(call: Call, Payload(body): Payload<StagingMetadata>) -> Result<Json<ObjectStats>> {
-    link_file(&call, body.staging.physical_address, body.file, body.user_metadata).await
+async fn link(asking: Asking, Payload(body): Payload<StagingMetadata>) -> Result<Json<ObjectStats>> {
+    link_file(asking, body.staging.physical_address, body.file, body.user_metadata).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -109,6 +120,6 @@ struct ObjectStageCreation {
     operation_id = "stageObject", tag = "staging", request_body = ObjectStageCreation,
     params(("path", Query)),
     responses((status = 201, body = ObjectStats)))]
-async fn stage(call: Call, Payload(body): Payload<ObjectStageCreation>) -> Result<(StatusCode, Json<ObjectStats>)> {
-    Ok((StatusCode::CREATED, link_file(&call, body.physical_address, body.file, body.metadata).await?))
+async fn stage(asking: Asking, Payload(body): Payload<ObjectStageCreation>) -> Result<(StatusCode, Json<ObjectStats>)> {
+    Ok((StatusCode::CREATED, link_file(asking, body.physical_address, body.file, body.metadata).await?))
 }

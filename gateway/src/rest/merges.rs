@@ -48,6 +48,7 @@ async fn merge(call: Call, Payload(body): Payload<Merge>) -> Result<Json<MergeRe
         pull_request: String::new(),
     };
     let (actor, source) = (call.actor(body.force), call.reference()?);
+    call.visit.describe(format_args!("from {source}"));
     let commit = call.engine.merge(&actor, &call.repository()?, &source, &call.branch()?, merge).await?;
     Ok(Json(MergeResult { reference: commit.id.to_string() }))
 }

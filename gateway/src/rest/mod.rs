@@ -1,8 +1,11 @@
 //! The REST API of lakeFS v1.84.0, and Varve's additions to it, one file for each family of operations.
 //!
 //! A handler's `utoipa::path` attribute gives both its route and its entry in the OpenAPI document, which `openapi`
-//! completes.
+//! completes. `login` finds out who is calling, and `rules` says what each operation needs: a handler gets the engine
+//! only in a `Call`, which has been allowed.
 
+mod audit;
+mod auth;
 mod branches;
 mod call;
 mod commits;
@@ -13,6 +16,7 @@ mod failure;
 mod history;
 mod imports;
 mod links;
+mod login;
 mod merges;
 mod multipart;
 mod objects;
@@ -22,6 +26,7 @@ mod pulls;
 mod reads;
 mod reflog;
 mod repositories;
+mod rules;
 mod setup;
 mod slashes;
 mod tags;
@@ -32,16 +37,14 @@ mod views;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Request, State};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::extract::Request;
+use axum::middleware::from_fn;
 use axum::response::{IntoResponse, Response};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http::StatusCode;
 use tower::ServiceExt;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use self::failure::Failure;
-use crate::headers::text;
 use crate::router::Shared;
 
 const ROOT: &str = "/api/v1";
@@ -53,7 +56,7 @@ pub struct Api(Router);
 
 /// The operations that need no key.
 fn public_routes() -> Routes {
-    setup::routes().merge(openapi::routes())
+    setup::routes().merge(login::routes()).merge(openapi::routes())
 }
 
 fn private_routes() -> Routes {
@@ -76,6 +79,8 @@ fn private_routes() -> Routes {
         upload::routes(),
         links::routes(),
         multipart::routes(),
+        auth::routes(),
+        audit::routes(),
     ];
     families.into_iter().fold(Routes::new(), Routes::merge)
 }
@@ -86,7 +91,7 @@ impl Api {
         let private = Router::from(private_routes())
             .merge(unsupported::routes())
             .fallback(no_such(StatusCode::NOT_FOUND))
-            .layer(from_fn_with_state(shared.clone(), authenticate));
+            .layer(from_fn(login::authenticate));
         let routes =
             private.merge(public_routes()).method_not_allowed_fallback(no_such(StatusCode::METHOD_NOT_ALLOWED));
         Self(routes.with_state(shared))
@@ -98,18 +103,4 @@ impl Api {
         }
         self.0.clone().oneshot(request).await.into_response()
     }
-}
-
-/// It lies around all of the private routes, and only it gives a handler the user that its `Call` needs.
-async fn authenticate(State(shared): State<Arc<Shared>>, mut request: Request, next: Next) -> Result<Response> {
-    let basic = |header: &str| {
-        let (_, encoded) = header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-        String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()
-    };
-    let refuse = |cause| Failure::new(StatusCode::UNAUTHORIZED, "error authenticating request").because(cause);
-    let pair = text(request.headers(), "authorization").and_then(basic).unwrap_or_default();
-    let (id, secret) = pair.split_once(':').ok_or_else(|| refuse("send an access key with Basic authentication"))?;
-    let user = shared.auth.authenticate(id, secret).await?;
-    request.extensions_mut().insert(user.ok_or_else(|| refuse("the access key id or its secret is wrong"))?);
-    Ok(next.run(request).await)
 }

@@ -7,10 +7,11 @@ use http::header::ETAG;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
+use varve_auth::Action;
 use varve_engine::{Chosen, Completion, NewUpload, Object, PART_NUMBERS, Place, Upload};
 use varve_model::{Attributes, Invalid, ObjectPath};
 
-use super::call::{Call, Payload, given};
+use super::call::{Asking, Call, Payload, given};
 use super::views::{ObjectStats, TextMap};
 use super::{Failure, Result, Routes};
 use crate::download;
@@ -64,7 +65,7 @@ async fn create(call: Call) -> Result<(StatusCode, Json<PresignMultipartUpload>)
         call.engine.open_upload(&target, NewUpload { attributes, presigned: true, ..NewUpload::default() }).await?;
     let mut urls = Vec::new();
     for number in 1..=parts {
-        urls.push(call.url(call.engine.presign_part(&upload, number).await?)?.0);
+        urls.push(call.url(call.engine.presign_part(&upload, &call.holder()?, number).await?)?.0);
     }
     let physical_address = call.engine.physical_address(&upload.repository, &upload.record.address);
     let presigned_urls = (parts > 0).then_some(urls);
@@ -91,7 +92,9 @@ struct UploadTo {
     responses((status = 200, body = UploadTo)))]
 async fn part_url(call: Call, Payload(body): Payload<UploadAddress>) -> Result<Json<UploadTo>> {
     let upload = find(&call, &body.physical_address).await?.still_open()?;
-    Ok(Json(UploadTo { presigned_url: call.url(call.engine.presign_part(&upload, part_number(&call)).await?)?.0 }))
+    Ok(Json(UploadTo {
+        presigned_url: call.url(call.engine.presign_part(&upload, &call.holder()?, part_number(&call)).await?)?.0,
+    }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -115,12 +118,16 @@ struct CopyPartSource {
     params(("path", Query)),
     responses((status = 204)))]
 async fn copy_part(
-    call: Call,
+    asking: Asking,
     Payload(body): Payload<UploadPartCopyFrom>,
 ) -> Result<(StatusCode, [(HeaderName, String); 1])> {
-    let upload = find(&call, &body.physical_address).await?.still_open()?;
     let CopyPartSource { repository, r#ref, path, range } = body.copy_source;
-    let source = call.engine.stat(&repository.parse()?, &Place::Path(r#ref.parse()?, path.parse()?)).await?;
+    let (repository, reference, path) = (repository.parse()?, r#ref.parse()?, path.parse::<ObjectPath>()?);
+    let read = Action::ReadObject.on_object(&repository, path.as_str()).at(&reference);
+    let needs = vec![read, asking.on_path(Action::WriteObject, "path")?];
+    let call = asking.allow(needs).await?;
+    let upload = find(&call, &body.physical_address).await?.still_open()?;
+    let source = call.engine.stat(&repository, &Place::Path(reference, path)).await?;
     let content = source.content(download::copy_range(given(range).as_deref(), source.entry.size)?).await?;
     let etag = call.engine.put_part(&upload, part_number(&call), content).await?;
     Ok((StatusCode::NO_CONTENT, [(ETAG, format!("\"{etag}\""))]))

@@ -5,10 +5,11 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
+use varve_auth::Action;
 use varve_engine::{Actor, Object, Place, Precondition, Rename, Target};
 use varve_model::{Attributes, Entry, ObjectPath, RefExpr};
 
-use super::call::{Call, Payload, given};
+use super::call::{Asking, Call, Payload, given};
 use super::views::{ObjectStats, PathType, TextMap};
 use super::{Failure, Result, Routes};
 use crate::conditions;
@@ -74,7 +75,7 @@ struct ObjectError {
     operation_id = "deleteObjects", tag = "objects", request_body = PathList,
     params(("force", Query), ("no_tombstone", Query)),
     responses((status = 200, body = ObjectErrorList)))]
-async fn delete_many(call: Call, Payload(body): Payload<PathList>) -> Result<Json<ObjectErrorList>> {
+async fn delete_many(asking: Asking, Payload(body): Payload<PathList>) -> Result<Json<ObjectErrorList>> {
     if body.paths.len() > PATHS_IN_ONE_DELETE {
         return Err(Failure::bad_request(format!(
             "request size exceeded: at most {PATHS_IN_ONE_DELETE} paths can be deleted at once"
@@ -88,7 +89,23 @@ async fn delete_many(call: Call, Payload(body): Payload<PathList>) -> Result<Jso
             Err(error) => errors.push(ObjectError { status_code: 400, message: error.to_string(), path }),
         }
     }
-    call.engine.delete_paths(&call.forcing_actor()?, &call.repository()?, &call.branch()?, &paths).await?;
+    let (repository, branch) = (asking.repository()?, asking.branch()?);
+    if paths.is_empty() {
+        asking.allow_somewhere(Action::DeleteObject).await?;
+        return Ok(Json(ObjectErrorList { errors }));
+    }
+    let needs = paths.iter().map(|path| Action::DeleteObject.on_object(&repository, path.as_str()).at(&branch));
+    let (call, verdicts) = asking.allow_each(needs.collect()).await?;
+    let mut allowed = Vec::new();
+    for (path, verdict) in paths.into_iter().zip(verdicts) {
+        match verdict {
+            Ok(_) => allowed.push(path),
+            Err(message) => errors.push(ObjectError { status_code: 401, message, path: path.to_string() }),
+        }
+    }
+    if !allowed.is_empty() {
+        call.engine.delete_paths(&call.forcing_actor()?, &repository, &branch, &allowed).await?;
+    }
     Ok(Json(ObjectErrorList { errors }))
 }
 
@@ -106,13 +123,17 @@ struct ObjectCopyCreation {
     operation_id = "copyObject", tag = "objects", request_body = ObjectCopyCreation,
     params(("dest_path", Query), ("If-Match", Header), ("If-None-Match", Header)),
     responses((status = 201, body = ObjectStats)))]
-async fn copy(call: Call, Payload(body): Payload<ObjectCopyCreation>) -> Result<(StatusCode, Json<ObjectStats>)> {
-    let target = call.target(&call.actor(body.force), "dest_path").await?;
+async fn copy(asking: Asking, Payload(body): Payload<ObjectCopyCreation>) -> Result<(StatusCode, Json<ObjectStats>)> {
+    let (repository, path) = (asking.repository()?, body.src_path.parse::<ObjectPath>()?);
     let reference = match given(body.src_ref) {
         Some(reference) => reference.parse()?,
-        None => RefExpr::from(&call.branch()?),
+        None => RefExpr::from(&asking.branch()?),
     };
-    let source = call.engine.stat(&call.repository()?, &Place::Path(reference, body.src_path.parse()?)).await?;
+    let read = Action::ReadObject.on_object(&repository, path.as_str()).at(&reference);
+    let needs = vec![read, asking.on_path(Action::WriteObject, "dest_path")?];
+    let call = asking.allow(needs).await?;
+    let target = call.target(&call.actor(body.force), "dest_path").await?;
+    let source = call.engine.stat(&repository, &Place::Path(reference, path)).await?;
     let copy = call.engine.copy(&source, &target, source.entry.attributes.clone(), &call.precondition()?).await?;
     Ok((StatusCode::CREATED, call.written("dest_path", copy)?))
 }
@@ -133,10 +154,16 @@ struct RenameCreation {
 #[utoipa::path(post, path = "/repositories/{repository}/branches/{branch}/objects/rename",
     operation_id = "renameObjects", tag = "objects", request_body = RenameCreation,
     responses((status = 204)))]
-async fn rename(call: Call, Payload(body): Payload<RenameCreation>) -> Result<StatusCode> {
+async fn rename(asking: Asking, Payload(body): Payload<RenameCreation>) -> Result<StatusCode> {
     let (is_prefix, overwrite) = (body.r#type == PathType::CommonPrefix, body.overwrite == Some(true));
+    let (repository, branch) = (asking.repository()?, asking.branch()?);
+    let on = |action: Action, path: &str| action.on_object(&repository, path).as_prefix(is_prefix).at(&branch);
+    let (from, to) = (&body.source, &body.destination);
+    let call = asking
+        .allow(vec![on(Action::ReadObject, from), on(Action::DeleteObject, from), on(Action::WriteObject, to)])
+        .await?;
     let rename = Rename { from: body.source, to: body.destination, is_prefix, overwrite };
-    call.engine.rename(&call.actor(body.force), &call.repository()?, &call.branch()?, rename).await?;
+    call.engine.rename(&call.actor(body.force), &repository, &branch, rename).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

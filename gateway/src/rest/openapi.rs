@@ -1,6 +1,7 @@
 //! The OpenAPI document. Handlers give their routes, bodies and answers, and name their parameters. What is the same
 //! for all of them is added here: what each parameter means, the errors, and who may call.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use axum::Json;
@@ -25,6 +26,22 @@ async fn document() -> Json<&'static Value> {
     Json(&DOCUMENT)
 }
 
+/// Empty if there is no such operation.
+pub fn operation_id(route: &str, method: &Method) -> &'static str {
+    static IDS: LazyLock<HashMap<&str, Vec<(&str, &str)>>> = LazyLock::new(|| {
+        let entries = |object: &'static Value| object.as_object().into_iter().flatten();
+        let id = |(method, operation): (&'static String, &'static Value)| {
+            Some((method.as_str(), operation["operationId"].as_str()?))
+        };
+        entries(&DOCUMENT["paths"])
+            .map(|(route, methods)| (route.as_str(), entries(methods).filter_map(id).collect()))
+            .collect()
+    });
+    let find = |method: &str| IDS.get(route)?.iter().find(|(known, _)| known.eq_ignore_ascii_case(method));
+    // A route with no HEAD of its own answers it as a GET.
+    find(method.as_str()).or_else(|| find("get").filter(|_| method == Method::HEAD)).map_or("", |(_, id)| id)
+}
+
 /// Whether the document gives an operation this parameter. A debug build reads none that it does not.
 pub fn declares(route: &str, method: &Method, name: &str) -> bool {
     let operations = &DOCUMENT["paths"][route];
@@ -43,6 +60,16 @@ fn parameter(name: &str, place: &str) -> Value {
         "branch" => (text, "A branch's name"),
         "tag" => (text, "A tag's name"),
         "ref" | "right" => (text, "A branch, tag or commit id, then any of ~n, ^n, @, $ and @<time>"),
+        "user" => (text, "A user's name"),
+        "group" => (text, "A group's name, or * for everyone"),
+        "policy" => (text, "A policy's name"),
+        "key" | "access_key_id" => (text, "An access key's id"),
+        "effective" => (flag(false), "Also those that come through groups"),
+        "state" | "code" | "error" => (text, "As the provider gave it"),
+        "action" | "resource" | "request_id" => (text, "Only records that have exactly this"),
+        "outcome" => (json!({ "type": "string", "enum": ["allowed", "denied"] }), "Only records that have this"),
+        "until" => (json!({ "type": "string", "format": "date-time" }), "Only before this time"),
+        "format" => (one_of(&["json", "csv"]), "A page, or every record that is left as one file"),
         "pull_request" => (text, "A pull request's id"),
         "upload" => (text, "A multipart upload's id"),
         "part" => (number, "A part's number, from 1 to 10,000"),
@@ -60,7 +87,7 @@ fn parameter(name: &str, place: &str) -> Value {
         "prefixes" => (texts, "Only commits that changed a path under one of these"),
         "limit" => (flag(false), "Reports no further page"),
         "first_parent" => (flag(false), "Follows only the first parent of a merge"),
-        "since" => (json!({ "type": "string", "format": "date-time" }), "Only commits from this time on"),
+        "since" => (json!({ "type": "string", "format": "date-time" }), "Only from this time on"),
         "stop_at" => (text, "The last commit to list"),
         "source_metarange" => (text, "Commits this tree of the repository, on a clean branch"),
         "type" => (one_of(&["three_dot", "two_dot"]), "What a merge would bring, or every difference"),
@@ -94,7 +121,7 @@ fn complete(path: &str, operation: &mut Value, is_public: bool) {
     let error = |meaning| json!({ "description": meaning, "content": { "application/json": { "schema": schema } } });
     operation["responses"]["4XX"] = error("Refused, and nothing has changed");
     operation["responses"]["503"] = error("Overloaded or unavailable. A change may or may not have been made");
-    operation["security"] = if is_public { json!([]) } else { json!([{ "key": [] }]) };
+    operation["security"] = if is_public { json!([]) } else { json!([{ "key": [] }, { "token": [] }]) };
 }
 
 fn generate() -> Value {
@@ -109,7 +136,8 @@ fn generate() -> Value {
     document["info"] = json!({ "title": "Varve", "version": env!("CARGO_PKG_VERSION"), "description": description });
     document["servers"] = json!([{ "url": ROOT }]);
     document["components"]["schemas"][&*ErrorBody::name()] = json!(ErrorBody::schema());
-    document["components"]["securitySchemes"] = json!({ "key": { "type": "http", "scheme": "basic" } });
+    document["components"]["securitySchemes"] =
+        json!({ "key": { "type": "http", "scheme": "basic" }, "token": { "type": "http", "scheme": "bearer" } });
     document
 }
 
@@ -150,6 +178,20 @@ mod tests {
     fn only_these_operations_need_no_key() {
         let public = operations().filter(|operation| operation["security"] == json!([]));
         let names: BTreeSet<_> = public.map(|operation| operation["operationId"].as_str().unwrap()).collect();
-        assert_eq!(Vec::from_iter(names), ["getOpenApi", "getSetupState", "healthCheck", "setup", "setupCommPrefs"]);
+        assert_eq!(
+            Vec::from_iter(names),
+            [
+                "getAuthCapabilities",
+                "getOpenApi",
+                "getSetupState",
+                "healthCheck",
+                "login",
+                "oauthCallback",
+                "oidcLogin",
+                "setup",
+                "setupCommPrefs",
+                "stsLogin"
+            ]
+        );
     }
 }

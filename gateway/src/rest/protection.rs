@@ -41,6 +41,7 @@ async fn get(call: Call) -> Result<([(HeaderName, String); 1], Rules)> {
     params(("If-Match", Header)),
     responses((status = 204)))]
 async fn set(call: Call, Payload(rules): Payload<Vec<BranchProtectionRule>>) -> Result<StatusCode> {
+    call.visit.describe(serde_json::json!(rules));
     let version = match text(&call.headers, "if-match").map(unquoted) {
         None | Some("*") => None,
         // lakeFS's ETag of rules that were never set.
@@ -65,6 +66,7 @@ async fn list(call: Call) -> Result<Rules> {
     operation_id = "internalCreateBranchProtectionRule", tag = "repositories", request_body = BranchProtectionRule,
     responses((status = 204)))]
 async fn add(call: Call, Payload(rule): Payload<BranchProtectionRule>) -> Result<StatusCode> {
+    call.visit.describe(&rule.pattern);
     let edit = |patterns: &mut Vec<String>| {
         patterns.push(rule.pattern.clone());
         Ok(())
@@ -78,6 +80,7 @@ async fn add(call: Call, Payload(rule): Payload<BranchProtectionRule>) -> Result
     operation_id = "internalDeleteBranchProtectionRule", tag = "repositories", request_body = BranchProtectionRule,
     responses((status = 204)))]
 async fn remove(call: Call, Payload(rule): Payload<BranchProtectionRule>) -> Result<StatusCode> {
+    call.visit.describe(&rule.pattern);
     let edit = |patterns: &mut Vec<String>| {
         let found = patterns.iter().position(|pattern| *pattern == rule.pattern);
         found.map(|at| drop(patterns.remove(at))).ok_or_else(|| Error::NotFound("protection rule".into()))

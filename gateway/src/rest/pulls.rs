@@ -3,6 +3,7 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
+use varve_auth::Action;
 use varve_engine::{NewPullRequest, PullRequestChange, PullRequestStatus};
 use varve_model::{Invalid, format_time};
 
@@ -129,6 +130,7 @@ async fn update(call: Call, Payload(body): Payload<PullRequestBasic>) -> Result<
         Status::Closed => PullRequestStatus::Closed,
         Status::Merged => PullRequestStatus::Merged,
     });
+    call.visit.describe(format_args!("pull request {}", call.segment_text("pull_request")));
     let change = PullRequestChange { title: body.title, description: body.description, status };
     call.engine
         .update_pull_request(&call.actor(None), &call.repository()?, call.segment_text("pull_request"), change)
@@ -142,6 +144,10 @@ async fn update(call: Call, Payload(body): Payload<PullRequestBasic>) -> Result<
     responses((status = 200, body = MergeResult)))]
 async fn merge(call: Call) -> Result<Json<MergeResult>> {
     let id = call.segment_text("pull_request");
-    let commit = call.engine.merge_pull_request(&call.actor(None), &call.repository()?, id).await?;
+    let repository = call.repository()?;
+    let pull = call.engine.pull_request(&repository, id).await?;
+    call.visit.describe(format_args!("pull request {id}, from {}", pull.source));
+    call.visit.allow(Action::CreateCommit.on_branch(&repository, &pull.destination.parse()?)).await?;
+    let commit = call.engine.merge_pull_request(&call.actor(None), &repository, id).await?;
     Ok(Json(MergeResult { reference: commit.id.to_string() }))
 }

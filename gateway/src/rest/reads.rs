@@ -8,6 +8,7 @@ use http::header::{CONTENT_ENCODING, LOCATION};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
+use varve_auth::Action;
 use varve_engine::{Listed, Object, Page, Place, Repository};
 use varve_model::Entry;
 
@@ -35,7 +36,7 @@ async fn object(call: &Call) -> Result<Object> {
 }
 
 async fn presign(call: &Call, repository: &Repository, path: &str, entry: &Entry) -> Result<(String, u64)> {
-    call.url(call.engine.presign_read(repository, entry, &signed::attachment(path)).await?)
+    call.url(call.engine.presign_read(repository, (&call.holder()?, path), entry, &signed::attachment(path)).await?)
 }
 
 async fn respond(call: &Call, object: &Object) -> Result<Response> {
@@ -115,6 +116,11 @@ async fn stat(call: Call) -> Result<Json<ObjectStats>> {
     }
 }
 
+/// One who may list an object and not read it learns no more than from S3's listing, and its content type.
+fn withheld(path: String, entry: Entry) -> ObjectStats {
+    Detail { user_metadata: false, presign: false }.view(String::new(), path, entry)
+}
+
 /// List objects
 #[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/objects/ls",
     operation_id = "listObjects", tag = "objects",
@@ -125,8 +131,11 @@ async fn list(call: Call) -> Result<List<ObjectStats>> {
     let detail = Detail::of(&call)?;
     let (repository, page) = call.engine.list(&call.repository()?, &call.reference()?, &call.delimited_page()?).await?;
     let (call, repository) = (&call, &repository);
+    let readable = call.visit.readable(repository.name(), call.text("prefix").unwrap_or_default()).await?;
+    let readable = &readable;
     if !detail.presign {
         let view = |listed| match listed {
+            Listed::Key(path, entry) if !readable(&path) => withheld(path, entry),
             Listed::Key(path, entry) => detail.plain(call, repository, path, entry),
             Listed::CommonPrefix(path) => ObjectStats::common_prefix(path),
         };
@@ -134,7 +143,11 @@ async fn list(call: Call) -> Result<List<ObjectStats>> {
     }
     let described = stream::iter(page.items).map(|listed| async move {
         match listed {
-            Listed::Key(path, entry) => detail.presigned(call, repository, path, entry).await,
+            Listed::Key(path, entry) if !readable(&path) => Ok(withheld(path, entry)),
+            Listed::Key(path, entry) => {
+                call.visit.allow(Action::ReadObject.on_object(repository.name(), &path).at(call.reference()?)).await?;
+                detail.presigned(call, repository, path, entry).await
+            }
             Listed::CommonPrefix(path) => Ok(ObjectStats::common_prefix(path)),
         }
     });

@@ -3,10 +3,11 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
+use varve_auth::Action;
 use varve_engine::{Contents, NewRepository, RepositoryInfo};
-use varve_model::{Invalid, Metadata};
+use varve_model::{Invalid, Metadata, RepositoryName};
 
-use super::call::{Call, Payload, given};
+use super::call::{Asking, Call, Payload, given};
 use super::views::{self, List, TextMap};
 use super::{Result, Routes};
 
@@ -44,8 +45,11 @@ fn view(repository: RepositoryInfo) -> Repository {
     operation_id = "listRepositories", tag = "repositories",
     params(("prefix", Query), ("after", Query), ("amount", Query), ("search", Query)),
     responses((status = 200, body = List<Repository>)))]
-async fn list(call: Call) -> Result<List<Repository>> {
-    let page = call.engine.repositories(&call.page()?, call.text("search").unwrap_or_default()).await?;
+async fn list(asking: Asking) -> Result<List<Repository>> {
+    let call = asking.allow_somewhere(Action::ListRepositories).await?;
+    let search = call.text("search").unwrap_or_default();
+    let wanted = |name: &RepositoryName| name.as_str().contains(search) && call.visit.may_see(name);
+    let page = call.engine.repositories(&call.page()?, wanted).await?;
     Ok(views::list(page, |repository| repository.name.to_string(), view))
 }
 
@@ -66,12 +70,21 @@ struct RepositoryCreation {
     operation_id = "createRepository", tag = "repositories", request_body = RepositoryCreation,
     params(("bare", Query)),
     responses((status = 201, body = Repository)))]
-async fn create(call: Call, Payload(body): Payload<RepositoryCreation>) -> Result<(StatusCode, Json<Repository>)> {
+async fn create(asking: Asking, Payload(body): Payload<RepositoryCreation>) -> Result<(StatusCode, Json<Repository>)> {
     if let Some(id) = given(body.storage_id) {
         return Err(Invalid::value("storage_id", &id, "Varve has one blockstore, which has no id").into());
     }
     let mut new = NewRepository::named(body.name.parse()?);
     new.namespace_url = given(body.storage_namespace);
+    let mut needs = vec![Action::CreateRepository.on_repository(&new.name)];
+    if let Some(url) = &new.namespace_url {
+        varve_blockstore::refuse_secrets("storage namespace", url)?;
+        // One who may not create it is not told what is wrong with it.
+        let url = asking.blockstore().namespace_url(url).unwrap_or_else(|_| url.clone());
+        needs.push(Action::AttachStorageNamespace.on_storage(&url));
+        needs.push(Action::AttachStorageNamespace.on_storage(&format!("{url}/")).as_prefix(true).unless_denied());
+    }
+    let call = asking.allow(needs).await?;
     new.default_branch = given(body.default_branch).map_or(Ok(new.default_branch), |name| name.parse())?;
     new.read_only = body.read_only == Some(true);
     new.contents = match (call.flag("bare", false)?, body.sample_data == Some(true)) {

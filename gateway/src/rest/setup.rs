@@ -10,7 +10,9 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 use varve_auth::KeyPair;
 
+use super::auth::CredentialsWithSecret;
 use super::call::Payload;
+use super::login::PROVIDER_LOGIN;
 use super::{Failure, Result, Routes};
 use crate::router::Shared;
 
@@ -48,10 +50,11 @@ struct LoginConfig {
     operation_id = "getSetupState", tag = "config",
     responses((status = 200, body = SetupState)))]
 async fn state(State(shared): State<Arc<Shared>>) -> Result<Json<SetupState>> {
+    let login_url = if shared.auth.has_provider() { PROVIDER_LOGIN } else { "" };
     Ok(Json(SetupState {
         state: if shared.auth.has_admin().await? { "initialized" } else { "not_initialized" },
         comm_prefs_missing: false,
-        login_config: LoginConfig { rbac: "none", login_url: "", logout_url: "", login_cookie_names: Vec::new() },
+        login_config: LoginConfig { rbac: "internal", login_url, logout_url: "", login_cookie_names: Vec::new() },
     }))
 }
 
@@ -68,13 +71,6 @@ struct AccessKey {
     secret_access_key: String,
 }
 
-#[derive(Serialize, ToSchema)]
-struct CredentialsWithSecret {
-    access_key_id: String,
-    secret_access_key: String,
-    creation_date: u64,
-}
-
 /// Create the first admin, if there has never been one
 #[utoipa::path(post, path = "/setup_lakefs",
     operation_id = "setup", tag = "config", request_body = Setup,
@@ -85,12 +81,11 @@ async fn set_up(State(shared): State<Arc<Shared>>, request: Request) -> Result<J
     if shared.auth.has_admin().await? {
         return Err(too_late());
     }
-    let Payload(Setup { username, key }) = Payload::from_request(request, &()).await?;
+    let Payload(Setup { username, key }) = Payload::<_>::from_request(request, &()).await?;
     let keys =
         key.map_or_else(|| Ok(KeyPair::generate()), |key| KeyPair::new(key.access_key_id, key.secret_access_key))?;
     shared.auth.create_first_admin(&username, &keys).await?.then_some(()).ok_or_else(too_late)?;
-    let (access_key_id, secret_access_key) = (keys.id().to_owned(), keys.secret().to_owned());
-    Ok(Json(CredentialsWithSecret { access_key_id, secret_access_key, creation_date: varve_model::now_ms() / 1000 }))
+    Ok(Json(CredentialsWithSecret::new(&keys, varve_model::now_ms())))
 }
 
 /// Accept mailing preferences, and keep none

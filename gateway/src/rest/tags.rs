@@ -3,9 +3,10 @@ use http::StatusCode;
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
+use varve_auth::Action;
 use varve_model::TagName;
 
-use super::call::{Call, Payload};
+use super::call::{Asking, Call, Payload};
 use super::views::{List, Ref};
 use super::{Result, Routes};
 
@@ -33,8 +34,10 @@ struct TagCreation {
 #[utoipa::path(post, path = "/repositories/{repository}/tags",
     operation_id = "createTag", tag = "tags", request_body = TagCreation,
     responses((status = 201, body = Ref)))]
-async fn create(call: Call, Payload(body): Payload<TagCreation>) -> Result<(StatusCode, Json<Ref>)> {
+async fn create(asking: Asking, Payload(body): Payload<TagCreation>) -> Result<(StatusCode, Json<Ref>)> {
     let name: TagName = body.id.parse()?;
+    let needs = vec![Action::CreateTag.on_tag(&asking.repository()?, &name)];
+    let call = asking.allow(needs).await?;
     let commit =
         call.engine.create_tag(&call.actor(body.force), &call.repository()?, &name, &body.r#ref.parse()?).await?;
     Ok((StatusCode::CREATED, Json(Ref::new(name, commit))))

@@ -11,8 +11,7 @@ use super::Failure;
 use crate::router::Shared;
 
 const OWN_FILES: &str = "it is about lakeFS's own range and metarange files, and Varve's have another format";
-const PAID: &str = "it needs an authentication service that only lakeFS's paid editions have";
-const USERS: &str = "it has one user, who logs in with an access key";
+const PRINCIPALS: &str = "users log in with an access key or by OpenID Connect, and not as AWS principals";
 const HOOKS: &str = "it runs no hooks";
 const GC: &str = "it collects no garbage";
 
@@ -22,10 +21,8 @@ const REASONS: &[(&str, &str)] = &[
     ("/repositories/{repository}/metadata/range/{id}", OWN_FILES),
     ("/repositories/{repository}/commits", "it copies a commit record that points at one of lakeFS's own metaranges"),
     ("/usage-report/summary", "it counts calls for lakeFS's billing, and Varve keeps no such count"),
-    ("/sts/login", PAID),
-    ("/auth/external/{*rest}", PAID),
-    ("/auth/{*rest}", USERS),
-    ("/oidc/callback", USERS),
+    ("/auth/external/{*rest}", PRINCIPALS),
+    ("/auth/users/{user}/external/{*rest}", PRINCIPALS),
     ("/repositories/{repository}/actions/{*rest}", HOOKS),
     ("/repositories/{repository}/settings/gc_rules", GC),
     ("/repositories/{repository}/gc/{*rest}", GC),

@@ -48,10 +48,18 @@ struct Pagination {
 
 /// `offset` gives the `after` that leads past an item.
 pub fn list<T, V>(page: Page<T>, offset: impl Fn(&T) -> String, view: impl FnMut(T) -> V) -> List<V> {
-    let next_offset = page.items.last().filter(|_| page.more).map(offset).unwrap_or_default();
-    let pagination =
-        Pagination { has_more: page.more, next_offset, results: page.items.len(), max_per_page: PAGE_ITEMS };
-    List { pagination, results: page.items.into_iter().map(view).collect() }
+    let next_offset = page.items.last().filter(|_| page.more).map(offset);
+    List::new(page.items.into_iter().map(view).collect(), next_offset)
+}
+
+impl<T> List<T> {
+    pub fn new(results: Vec<T>, next_offset: Option<String>) -> Self {
+        let (has_more, next_offset) = (next_offset.is_some(), next_offset.unwrap_or_default());
+        Self {
+            pagination: Pagination { has_more, next_offset, results: results.len(), max_per_page: PAGE_ITEMS },
+            results,
+        }
+    }
 }
 
 /// As [`Json`] would, but into a buffer that seldom has to grow.

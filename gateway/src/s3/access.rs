@@ -1,19 +1,25 @@
-//! Who may call, and what is implemented.
+//! Who is calling, and what is implemented.
 
 use std::sync::Arc;
 
-use http::HeaderMap;
+use http::{Extensions, HeaderMap};
 use s3s::access::{S3Access, S3AccessContext};
 use s3s::auth::{Credentials, S3Auth, SecretKey};
 use s3s::{S3Result, s3_error};
-use varve_auth::Auth;
-use varve_engine::{Actor, Error};
+use varve_auth::Visit;
+use varve_engine::Error;
 
-use super::error::{from_engine, invalid};
+use super::error::{from_visit, invalid};
+use super::guard::NOT_SIGNED;
 use super::repository;
 use crate::headers::text;
 use crate::query::Query;
 use crate::router::Shared;
+
+tokio::task_local! {
+    /// s3s shows nothing of a request when it asks for a key's secret.
+    pub static VISIT: Arc<Visit>;
+}
 
 /// Query keys that any request may have: its signature, and the name that SDKs give the operation.
 const ANY_OPERATION: &[&str] = &[
@@ -87,10 +93,19 @@ pub fn unknown_key<'a>(query: &'a Query, headers: &HeaderMap, known: &[&str]) ->
     query.names().find(|name| !known.contains(name) && !ANY_OPERATION.contains(name) && !repeats_a_header(name))
 }
 
+pub fn visit(extensions: &Extensions) -> S3Result<Arc<Visit>> {
+    extensions.get().cloned().ok_or_else(|| s3_error!(InternalError, "the request is no visit"))
+}
+
 /// The step that every operation passes, once s3s has checked its signature, if it has one.
-pub async fn check_caller(shared: &Shared, credentials: Option<&Credentials>, headers: &HeaderMap) -> S3Result<Actor> {
-    let key = &credentials.ok_or_else(|| s3_error!(AccessDenied, "the request is not signed"))?.access_key;
-    let user = shared.auth.owner(key).await.map_err(from_engine)?.ok_or_else(no_such_key)?;
+pub fn check_caller(
+    shared: &Shared,
+    visit: &Visit,
+    credentials: Option<&Credentials>,
+    headers: &HeaderMap,
+) -> S3Result<()> {
+    let key = &credentials.ok_or_else(|| s3_error!(AccessDenied, "{NOT_SIGNED}"))?.access_key;
+    visit.signature_holds(key).map_err(from_visit)?;
     for (name, value) in headers {
         let is_done_anyway =
             name == "x-amz-server-side-encryption" && shared.settings.encryption.is_some_and(|how| value == how);
@@ -99,20 +114,15 @@ pub async fn check_caller(shared: &Shared, credentials: Option<&Credentials>, he
             return Err(s3_error!(NotImplemented, "Varve does not implement the header {name}"));
         }
     }
-    Ok(user.actor(false))
+    Ok(())
 }
 
-fn no_such_key() -> s3s::S3Error {
-    s3_error!(InvalidAccessKeyId, "no such access key")
-}
-
-pub struct Keys(pub Arc<Auth>);
+pub struct Keys;
 
 #[async_trait::async_trait]
 impl S3Auth for Keys {
     async fn get_secret_key(&self, access_key_id: &str) -> S3Result<SecretKey> {
-        let found = self.0.look_up(access_key_id).await.map_err(from_engine)?;
-        found.map(|(_, secret)| secret.into()).ok_or_else(no_such_key)
+        VISIT.get().claim_key(access_key_id).await.map(Into::into).map_err(from_visit)
     }
 }
 
@@ -121,8 +131,9 @@ pub struct Implemented(pub Arc<Shared>);
 #[async_trait::async_trait]
 impl S3Access for Implemented {
     async fn check(&self, context: &mut S3AccessContext<'_>) -> S3Result<()> {
-        let actor = check_caller(&self.0, context.credentials(), context.headers()).await?;
-        context.extensions_mut().insert(actor);
+        let (visit, operation) = (visit(context.extensions_mut())?, context.s3_op().name());
+        visit.name_operation(operation);
+        check_caller(&self.0, &visit, context.credentials(), context.headers())?;
         if context.uri().path().starts_with("/api/v1/")
             && context.s3_path().get_bucket_name() == Some("api")
             && let Err(Error::RepositoryNotFound) = self.0.engine.repository(&repository("api")?).await
@@ -132,7 +143,6 @@ impl S3Access for Implemented {
                 "The specified bucket does not exist: leave /api/v1 out of the endpoint"
             ));
         }
-        let operation = context.s3_op().name();
         let known =
             query_keys(operation).ok_or_else(|| s3_error!(NotImplemented, "Varve does not implement {operation}"))?;
         // s3s takes an unknown sub-resource for a plain PUT or DELETE of the object.

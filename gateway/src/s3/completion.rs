@@ -1,17 +1,17 @@
 //! CompleteMultipartUpload.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use s3s::dto::{ChecksumType, CompleteMultipartUploadInput, CompleteMultipartUploadOutput, CompletedPart, ETag};
 use s3s::{S3Request, S3Result, s3_error};
-use varve_engine::{Chosen, Completion, Engine, Part};
+use varve_engine::{Chosen, Completion, Part};
 use varve_model::Entry;
 
 use super::checksum::{self, Algorithm};
 use super::error::from_engine;
-use super::{actor, precondition, repository};
+use super::gate::Gate;
+use super::precondition;
 
 /// A completion that takes longer answers 200 and keeps the connection alive, as S3 does, lest the client give up.
 const QUICK_COMPLETION: Duration = Duration::from_secs(20);
@@ -52,13 +52,13 @@ fn output(bucket: String, key: String, location: String, entry: Entry) -> Comple
 }
 
 pub async fn complete(
-    engine: &Arc<Engine>,
+    gate: &Gate,
     request: S3Request<CompleteMultipartUploadInput>,
 ) -> S3Result<CompleteMultipartUploadOutput> {
-    let (actor, precondition, location) =
-        (actor(&request)?, precondition(&request.headers)?, request.uri.path().to_owned());
+    let (engine, actor, precondition, location) =
+        (&gate.engine, gate.actor(), precondition(&request.headers)?, request.uri.path().to_owned());
     let CompleteMultipartUploadInput { bucket, key, upload_id, multipart_upload, mpu_object_size, .. } = request.input;
-    let upload = engine.upload(&repository(&bucket)?, &key, &upload_id).await.map_err(from_engine)?;
+    let upload = gate.upload(&bucket, &key, &upload_id).await?;
     let listed = multipart_upload.and_then(|upload| upload.parts).unwrap_or_default();
     let wanted =
         listed.iter().map(|part| Some((part.part_number?.try_into().ok()?, part.e_tag.as_ref()?.value().to_owned())));

@@ -28,6 +28,16 @@ pub fn invalid(error: Invalid) -> S3Error {
     from_engine(error.into())
 }
 
+pub fn from_visit(refusal: varve_auth::Refusal) -> S3Error {
+    use varve_auth::Refusal as R;
+    match refusal {
+        R::Unproved(_) => S3Error::with_message(Code::InvalidAccessKeyId, "no such access key"),
+        R::Denied(_) => S3Error::with_message(Code::AccessDenied, refusal.to_string()),
+        R::Throttled(_) => custom(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", refusal.to_string()),
+        R::Engine(error) => from_engine(error),
+    }
+}
+
 pub fn from_engine(error: Error) -> S3Error {
     use Error as E;
     log_fault(&error);
@@ -54,8 +64,11 @@ pub fn from_engine(error: Error) -> S3Error {
         E::Body(cause) => return from_body(cause),
         E::DataGone(_) => return custom(StatusCode::GONE, "Gone", error.to_string()),
         E::Exists { .. } | E::NameClash(_) | E::Conflict { .. } | E::RevertNeedsParent => Code::OperationAborted,
-        E::WouldOverwrite(_) | E::Contended | E::ActivityDone => Code::OperationAborted,
+        E::WouldOverwrite(_) | E::Contended | E::ActivityDone | E::IdentityExists(_) | E::LastAdmin => {
+            Code::OperationAborted
+        }
         E::NothingToCommit | E::NoChanges | E::DirtyBranch(_) => Code::InvalidRequest,
+        E::Revoked(_) => Code::AccessDenied,
         E::Stale | E::JobTaken | E::Overloaded => Code::SlowDown,
         E::Unavailable(_) => Code::ServiceUnavailable,
         E::Misconfigured(_) | E::Internal(_) => Code::InternalError,

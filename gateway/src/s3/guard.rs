@@ -23,6 +23,7 @@ use crate::headers::{self, parse_date, text};
 use crate::query::Query;
 use crate::request_body;
 
+pub const NOT_SIGNED: &str = "the request is not signed";
 const URL_LIFETIME_SECONDS: i64 = 7 * 24 * 60 * 60;
 const CLOCK_SKEW_SECONDS: i64 = 15 * 60;
 /// Room for a list of 1,000 keys, or of 10,000 parts with their checksums.
@@ -110,7 +111,7 @@ fn check_signature_form(headers: &HeaderMap, query: &Query) -> S3Result<bool> {
     };
     let number = |name| query.get(name).and_then(|value| value.parse::<i64>().ok());
     match (text(headers, "authorization"), query.get("X-Amz-Signature"), query.get("Signature")) {
-        (None, None, None) => Err(s3_error!(AccessDenied, "the request is not signed")),
+        (None, None, None) => Err(s3_error!(AccessDenied, "{NOT_SIGNED}")),
         (None, None, Some(_)) => {
             lifetime(number("Expires").map(|expires| expires.saturating_sub(now + CLOCK_SKEW_SECONDS)))
         }

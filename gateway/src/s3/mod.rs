@@ -4,6 +4,7 @@
 //! - `guard` runs first, and refuses what s3s would let through or hold in memory;
 //! - `access` runs after the signature check, and refuses every operation, query key and header that is not
 //!   implemented, so that nothing is ever taken for something else;
+//! - `gate` is how each operation asks permission;
 //! - `checksum` verifies bodies, which s3s does not.
 
 mod access;
@@ -13,6 +14,7 @@ mod checksum;
 mod chunked;
 mod completion;
 mod error;
+mod gate;
 mod guard;
 mod list;
 mod multipart;
@@ -28,8 +30,9 @@ use axum::response::Response;
 use http::{HeaderMap, StatusCode};
 use s3s::host::{S3Host, VirtualHost};
 use s3s::service::{S3Service, S3ServiceBuilder};
-use s3s::{S3Request, S3Result, s3_error};
-use varve_engine::{Actor, Precondition};
+use s3s::{S3Result, s3_error};
+use varve_auth::{Refusal, Visit};
+use varve_engine::{Error, Precondition};
 use varve_model::RepositoryName;
 
 pub use self::error::{error_response, from_engine};
@@ -42,7 +45,7 @@ pub struct Api(S3Service);
 impl Api {
     pub fn new(shared: &Arc<Shared>) -> Self {
         let mut builder = S3ServiceBuilder::new(service::Operations(shared.engine.clone()));
-        builder.set_auth(access::Keys(shared.auth.clone()));
+        builder.set_auth(access::Keys);
         builder.set_access(access::Implemented(shared.clone()));
         builder.set_validation(RepositoryNames);
         builder.set_host(Hosts(shared.clone()));
@@ -50,7 +53,21 @@ impl Api {
         Self(builder.build())
     }
 
-    pub async fn handle(&self, request: Request) -> Response {
+    pub async fn handle(&self, visit: Arc<Visit>, request: Request) -> Response {
+        if !is_signed(&request) {
+            visit.refuse_anonymous(guard::NOT_SIGNED);
+        }
+        let response = access::VISIT.scope(visit.clone(), self.serve(request)).await;
+        match (response.status() == StatusCode::FORBIDDEN).then(|| visit.refuse_claim()).flatten() {
+            Some(throttled @ Refusal::Throttled(_)) => error_response(error::from_visit(throttled)),
+            _ if response.status().as_u16() < 400 && !visit.is_judged() => {
+                error_response(from_engine(Error::Internal("an operation asked for no permission".into())))
+            }
+            _ => response,
+        }
+    }
+
+    async fn serve(&self, request: Request) -> Response {
         let (request, fault) = match guard::admit(request) {
             Ok(admitted) => admitted,
             Err(error) => return error_response(error),
@@ -62,7 +79,7 @@ impl Api {
                 response.map(|body| axum::body::Body::new(error::name_condition(body, name)))
             }
             (Ok(response), _) => response.map(escape_controls).map(axum::body::Body::new),
-            (Err(error), _) => error_response(from_engine(varve_engine::Error::Internal(format!("{error:?}")))),
+            (Err(error), _) => error_response(from_engine(Error::Internal(format!("{error:?}")))),
         }
     }
 }
@@ -93,11 +110,6 @@ impl S3Host for Hosts {
         let bucket = self.0.settings.bucket_of(host).map(str::to_ascii_lowercase);
         Ok(bucket.into_iter().fold(VirtualHost::new(host), VirtualHost::with_bucket))
     }
-}
-
-/// The caller, whom `access` has found.
-fn actor<T>(request: &S3Request<T>) -> S3Result<Actor> {
-    request.extensions.get().cloned().ok_or_else(|| s3_error!(AccessDenied, "the request is not signed"))
 }
 
 fn precondition(headers: &HeaderMap) -> S3Result<Precondition> {

@@ -9,11 +9,12 @@ use varve_engine::{Content, Engine, NewUpload, Part, Upload};
 
 use super::checksum::{self, Algorithm, Digests};
 use super::error::{from_engine, invalid};
-use super::{actor, attributes, list, repository, timestamp, write};
+use super::gate::Gate;
+use super::{attributes, list, timestamp, write};
 use crate::download;
 
-async fn find(engine: &Engine, bucket: &str, key: &str, id: &str) -> S3Result<Upload> {
-    engine.upload(&repository(bucket)?, key, id).await.and_then(Upload::still_open).map_err(from_engine)
+async fn find(gate: &Gate, bucket: &str, key: &str, id: &str) -> S3Result<Upload> {
+    gate.upload(bucket, key, id).await?.still_open().map_err(from_engine)
 }
 
 fn etag(part: &Part) -> Option<ETag> {
@@ -21,10 +22,9 @@ fn etag(part: &Part) -> Option<ETag> {
 }
 
 pub async fn create(
-    engine: &Engine,
+    gate: &Gate,
     request: S3Request<CreateMultipartUploadInput>,
 ) -> S3Result<CreateMultipartUploadOutput> {
-    let actor = actor(&request)?;
     let CreateMultipartUploadInput { bucket, key, metadata, checksum_algorithm, checksum_type, .. } = request.input;
     let attributes = attributes::from_request(&request.headers, metadata)?;
     let algorithm = checksum_algorithm.as_ref().map(|name| Algorithm::named(name.as_str())).transpose()?;
@@ -35,8 +35,8 @@ pub async fn create(
         checksum_of_whole: of_whole.transpose()? == Some(true),
         presigned: false,
     };
-    let target = write::target(engine, &actor, &bucket, &key).await?;
-    let upload_id = Some(engine.open_upload(&target, new).await.map_err(from_engine)?.record.id);
+    let target = gate.write(&bucket, &key).await?.map_err(from_engine)?;
+    let upload_id = Some(gate.engine.open_upload(&target, new).await.map_err(from_engine)?.record.id);
     Ok(CreateMultipartUploadOutput {
         bucket: Some(bucket),
         key: Some(key),
@@ -63,25 +63,25 @@ async fn add_part(
 }
 
 pub async fn upload_part(
-    engine: &Engine,
+    gate: &Gate,
     mut request: S3Request<UploadPartInput>,
 ) -> S3Result<S3Response<UploadPartOutput>> {
     let (body, input) = (request.input.body.take(), &request.input);
-    let upload = find(engine, &input.bucket, &input.key, &input.upload_id).await?;
+    let upload = find(gate, &input.bucket, &input.key, &input.upload_id).await?;
     let content = checksum::verified(&request, body, &upload.record.checksum_algorithm)?;
-    let part = add_part(engine, &upload, input.part_number, content).await?;
+    let part = add_part(&gate.engine, &upload, input.part_number, content).await?;
     let output = UploadPartOutput { e_tag: etag(&part), ..Default::default() };
     Ok(S3Response::with_headers(output, checksum::response_headers(&part.checksums)))
 }
 
-pub async fn copy_part(engine: &Engine, request: S3Request<UploadPartCopyInput>) -> S3Result<UploadPartCopyOutput> {
+pub async fn copy_part(gate: &Gate, request: S3Request<UploadPartCopyInput>) -> S3Result<UploadPartCopyOutput> {
     let input = request.input;
-    let upload = find(engine, &input.bucket, &input.key, &input.upload_id).await?;
-    let source = write::copy_source(engine, &input.copy_source, &request.headers).await?;
+    let upload = find(gate, &input.bucket, &input.key, &input.upload_id).await?;
+    let source = write::copy_source(gate, &input.copy_source, &request.headers).await?;
     let range = download::copy_range(input.copy_source_range.as_deref(), source.entry.size).map_err(invalid)?;
     let content = source.content(range).await.map_err(from_engine)?;
     let content = checksum::hashed(content, Vec::new(), &upload.record.checksum_algorithm, || None)?;
-    let part = add_part(engine, &upload, input.part_number, content).await?;
+    let part = add_part(&gate.engine, &upload, input.part_number, content).await?;
     let [checksum_crc32, checksum_crc32c, checksum_crc64nvme, checksum_sha1, checksum_sha256] =
         checksum::encoded(&part.checksums);
     let (e_tag, last_modified) = (etag(&part), Some(timestamp(part.modified_ms)));
@@ -97,10 +97,10 @@ pub async fn copy_part(engine: &Engine, request: S3Request<UploadPartCopyInput>)
     Ok(UploadPartCopyOutput { copy_part_result: Some(result), ..Default::default() })
 }
 
-pub async fn list_parts(engine: &Engine, input: ListPartsInput) -> S3Result<ListPartsOutput> {
-    let upload = find(engine, &input.bucket, &input.key, &input.upload_id).await?;
+pub async fn list_parts(gate: &Gate, input: ListPartsInput) -> S3Result<ListPartsOutput> {
+    let upload = find(gate, &input.bucket, &input.key, &input.upload_id).await?;
     let (limit, after) = (list::page_size(input.max_parts)?, input.part_number_marker.unwrap_or(0));
-    let mut page = engine.parts(&upload, after.max(0) as u32, limit as u32).await.map_err(from_engine)?;
+    let mut page = gate.engine.parts(&upload, after.max(0) as u32, limit as u32).await.map_err(from_engine)?;
     page.items.truncate(limit);
     let parts = page.items.iter().map(|part| {
         let [checksum_crc32, checksum_crc32c, checksum_crc64nvme, checksum_sha1, checksum_sha256] =
@@ -134,8 +134,8 @@ pub async fn list_parts(engine: &Engine, input: ListPartsInput) -> S3Result<List
     })
 }
 
-pub async fn abort(engine: &Engine, input: AbortMultipartUploadInput) -> S3Result<AbortMultipartUploadOutput> {
-    let upload = find(engine, &input.bucket, &input.key, &input.upload_id).await?;
-    engine.abort_upload(&upload).await.map_err(from_engine)?;
+pub async fn abort(gate: &Gate, input: AbortMultipartUploadInput) -> S3Result<AbortMultipartUploadOutput> {
+    let upload = find(gate, &input.bucket, &input.key, &input.upload_id).await?;
+    gate.engine.abort_upload(&upload).await.map_err(from_engine)?;
     Ok(AbortMultipartUploadOutput::default())
 }

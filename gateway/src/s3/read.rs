@@ -8,11 +8,12 @@ use http::{Extensions, HeaderMap, Method, StatusCode, Uri};
 use s3s::dto::{GetObjectTaggingInput, GetObjectTaggingOutput};
 use s3s::route::S3Route;
 use s3s::{Body, S3Request, S3Response, S3Result, s3_error};
-use varve_engine::{Engine, Error, Object, Place, SignedLocation};
+use varve_engine::{Error, Object, SignedLocation};
 use varve_model::{Entry, PartRun};
 
-use super::error::{custom, from_engine, from_refusal, invalid};
-use super::{access, attributes, checksum, repository};
+use super::error::{custom, from_engine, from_refusal, from_visit, invalid};
+use super::gate::Gate;
+use super::{access, attributes, checksum};
 use crate::headers::{set_header, text};
 use crate::query::{Query, percent_decode};
 use crate::router::Shared;
@@ -46,8 +47,9 @@ impl Reads {
     /// Where the blockstore serves the object itself, for a client that can go there.
     async fn redirect(
         &self,
+        gate: &Gate,
         request: &S3Request<Body>,
-        key: &str,
+        path: &str,
         object: &Object,
     ) -> S3Result<Option<S3Response<Body>>> {
         let is_plain = request.method == Method::GET
@@ -58,7 +60,9 @@ impl Reads {
         if !(asks && is_plain && self.0.engine.presigns()) {
             return Ok(None);
         }
-        let presigned = self.0.engine.presign_read(&object.repository, &object.entry, &signed::attachment(key)).await;
+        let (holder, disposition) = (gate.visit.caller().map_err(from_visit)?.holder(), signed::attachment(path));
+        let presigned =
+            gate.engine.presign_read(&object.repository, (&holder, path), &object.entry, &disposition).await;
         let SignedLocation::Url(url) = presigned.map_err(from_engine)?.location else { return Ok(None) };
         let mut response = S3Response::with_status(Body::empty(), StatusCode::TEMPORARY_REDIRECT);
         Ok(set_header(&mut response.headers, LOCATION, &url).then_some(response))
@@ -82,8 +86,8 @@ fn ask_for_part(headers: &mut HeaderMap, entry: &Entry, number: &str) -> S3Resul
     Ok(())
 }
 
-async fn find(engine: &Engine, bucket: &str, key: String) -> S3Result<Object> {
-    engine.stat(&repository(bucket)?, &Place::Key(key)).await.map_err(|error| match error {
+async fn find(gate: &Gate, bucket: &str, key: &str) -> S3Result<(Object, String)> {
+    gate.read(bucket, key).await?.map_err(|error| match error {
         // To a reader, a key whose ref makes no sense is one more key that does not exist.
         Error::Invalid(cause) => s3_error!(NoSuchKey, "{cause}"),
         other => from_engine(other),
@@ -91,8 +95,8 @@ async fn find(engine: &Engine, bucket: &str, key: String) -> S3Result<Object> {
 }
 
 /// No object has tags, but clients ask before they copy one.
-pub async fn tagging(engine: &Engine, input: GetObjectTaggingInput) -> S3Result<GetObjectTaggingOutput> {
-    find(engine, &input.bucket, input.key).await.map(|_| GetObjectTaggingOutput::default())
+pub async fn tagging(gate: &Gate, input: GetObjectTaggingInput) -> S3Result<GetObjectTaggingOutput> {
+    find(gate, &input.bucket, &input.key).await.map(|_| GetObjectTaggingOutput::default())
 }
 
 #[async_trait::async_trait]
@@ -104,14 +108,16 @@ impl S3Route for Reads {
     }
 
     async fn check_access(&self, request: &mut S3Request<Body>) -> S3Result<()> {
-        access::check_caller(&self.0, request.credentials.as_ref(), &request.headers).await.map(drop)
+        let visit = access::visit(&request.extensions)?;
+        visit.name_operation(if request.method == Method::GET { "GetObject" } else { "HeadObject" });
+        access::check_caller(&self.0, &visit, request.credentials.as_ref(), &request.headers)
     }
 
     async fn call(&self, mut request: S3Request<Body>) -> S3Result<S3Response<Body>> {
         let (bucket, key) = self.bucket_and_key(&request.uri, &request.headers).ok_or_else(|| s3_error!(InvalidURI))?;
-        let (object, query) =
-            (find(&self.0.engine, &bucket, key.clone()).await?, Query::of(&request.uri).map_err(invalid)?);
-        if let Some(redirect) = self.redirect(&request, &key, &object).await? {
+        let gate = Gate::new(&self.0.engine, &request)?;
+        let ((object, path), query) = (find(&gate, &bucket, &key).await?, Query::of(&request.uri).map_err(invalid)?);
+        if let Some(redirect) = self.redirect(&gate, &request, &path, &object).await? {
             return Ok(redirect);
         }
         let (entry, part) = (&object.entry, query.get("partNumber"));

@@ -7,12 +7,14 @@ use s3s::dto::{
     DeleteObjectOutput, DeleteObjectsInput, DeleteObjectsOutput, DeletedObject, ETag, ObjectIdentifier, PutObjectInput,
     PutObjectOutput,
 };
-use s3s::{S3Request, S3Response, S3Result, s3_error};
-use varve_engine::{Actor, Engine, Error, Object, Place, Precondition, Target};
-use varve_model::{Entry, RepositoryName};
+use s3s::{S3ErrorCode, S3Request, S3Response, S3Result, s3_error};
+use varve_auth::Action;
+use varve_engine::{Error, Object, Place, Precondition, Target};
+use varve_model::Entry;
 
 use super::error::from_engine;
-use super::{actor, attributes, checksum, precondition, repository, timestamp};
+use super::gate::Gate;
+use super::{attributes, checksum, precondition, repository, timestamp};
 use crate::conditions::{self, Verdict};
 
 const KEYS_IN_ONE_DELETE: usize = 1000;
@@ -20,17 +22,13 @@ const KEYS_IN_ONE_DELETE: usize = 1000;
 const DELETES_AT_ONCE: usize = 128;
 const EMPTY_MD5: &str = "d41d8cd98f00b204e9800998ecf8427e";
 
-pub async fn target(engine: &Engine, actor: &Actor, bucket: &str, key: &str) -> S3Result<Target> {
-    engine.target(actor, &repository(bucket)?, &Place::Key(key.to_owned())).await.map_err(from_engine)
-}
-
-pub async fn put(engine: &Engine, mut request: S3Request<PutObjectInput>) -> S3Result<S3Response<PutObjectOutput>> {
+pub async fn put(gate: &Gate, mut request: S3Request<PutObjectInput>) -> S3Result<S3Response<PutObjectOutput>> {
     let body = request.input.body.take();
     let (content, digests) = checksum::verified(&request, body, "")?;
-    let (actor, precondition) = (actor(&request)?, precondition(&request.headers)?);
+    let (engine, precondition) = (&gate.engine, precondition(&request.headers)?);
     let PutObjectInput { bucket, key, metadata, .. } = request.input;
     let attributes = attributes::from_request(&request.headers, metadata)?;
-    let etag = match target(engine, &actor, &bucket, &key).await {
+    let etag = match gate.write(&bucket, &key).await?.map_err(from_engine) {
         Ok(target) => engine.put(&target, content, attributes, &precondition).await.map_err(from_engine)?.entry.etag,
         // File systems make a marker for every folder above a file, the branch's own too.
         Err(error)
@@ -62,15 +60,15 @@ fn check_source(headers: &HeaderMap, entry: &Entry) -> Result<(), Error> {
     }
 }
 
-pub async fn copy_source(engine: &Engine, source: &CopySource, headers: &HeaderMap) -> S3Result<Object> {
+pub async fn copy_source(gate: &Gate, source: &CopySource, headers: &HeaderMap) -> S3Result<Object> {
     let (bucket, key) = source_key(source)?;
-    let object = engine.stat(&repository(bucket)?, &Place::Key(key.to_owned())).await.map_err(from_engine)?;
+    let (object, _) = gate.read(bucket, key).await?.map_err(from_engine)?;
     check_source(headers, &object.entry).map_err(from_engine)?;
     Ok(object)
 }
 
-pub async fn copy(engine: &Engine, request: S3Request<CopyObjectInput>) -> S3Result<CopyObjectOutput> {
-    let (actor, precondition) = (actor(&request)?, precondition(&request.headers)?);
+pub async fn copy(gate: &Gate, request: S3Request<CopyObjectInput>) -> S3Result<CopyObjectOutput> {
+    let (engine, precondition) = (&gate.engine, precondition(&request.headers)?);
     let (headers, input) = (request.headers, request.input);
     let replacement = match input.metadata_directive.as_ref().map(|directive| directive.as_str()) {
         None | Some("COPY") => None,
@@ -80,15 +78,16 @@ pub async fn copy(engine: &Engine, request: S3Request<CopyObjectInput>) -> S3Res
         }
     };
     let attributes = |entry: &Entry| replacement.clone().unwrap_or_else(|| entry.attributes.clone());
-    let target = target(engine, &actor, &input.bucket, &input.key).await?;
+    let target = gate.write(&input.bucket, &input.key).await?.map_err(from_engine)?;
     let onto_itself = source_key(&input.copy_source)? == (&input.bucket, &input.key);
     let copy = match input.checksum_algorithm {
         None if onto_itself && matches!(precondition, Precondition::None) => {
+            gate.allow(Action::ReadObject.on_object(&repository(&input.bucket)?, target.path().as_str())).await?;
             engine.update_attributes(target, |entry| check_source(&headers, entry).map(|()| attributes(entry))).await
         }
         algorithm if source_key(&input.copy_source)?.0 != input.bucket => {
             // The bytes pass through here, and the copy has no parts, so its checksum is computed afresh.
-            let source = copy_source(engine, &input.copy_source, &headers).await?;
+            let source = copy_source(gate, &input.copy_source, &headers).await?;
             let kept = source.entry.checksum.as_ref().map_or("", |kept| &kept.algorithm);
             let content = source.content(0..source.entry.size).await.map_err(from_engine)?;
             let (content, _) =
@@ -96,7 +95,7 @@ pub async fn copy(engine: &Engine, request: S3Request<CopyObjectInput>) -> S3Res
             engine.put(&target, content, attributes(&source.entry), &precondition).await
         }
         algorithm => {
-            let mut source = copy_source(engine, &input.copy_source, &headers).await?;
+            let mut source = copy_source(gate, &input.copy_source, &headers).await?;
             // Reading takes time, and what is written to the key meanwhile must not be replaced by its old bytes.
             let unchanged = Precondition::Entry(source.entry.clone());
             let precondition =
@@ -135,34 +134,40 @@ async fn give_checksum(object: &mut Object, algorithm: &str) -> S3Result<()> {
     Ok(())
 }
 
-async fn delete_key(
-    engine: &Engine,
-    actor: &Actor,
-    repository: &RepositoryName,
-    key: &str,
-    precondition: &Precondition,
-) -> Result<(), Error> {
-    let result = async {
-        engine.delete(&engine.target(actor, repository, &Place::Key(key.to_owned())).await?, precondition).await
+/// The outer error is not about the key.
+async fn delete_key(gate: &Gate, bucket: &str, key: &str, precondition: &Precondition) -> S3Result<S3Result<()>> {
+    let place = Place::Key(key.to_owned());
+    let (permit, located) = match gate.locate(Action::DeleteObject, bucket, &place).await {
+        Err(denial) if *denial.code() == S3ErrorCode::AccessDenied => return Ok(Err(denial)),
+        other => other?,
     };
-    match result.await {
+    let result = async { gate.engine.delete(&Target::at(&gate.actor(), located)?, precondition).await }.await;
+    let error = match result {
+        Ok(()) => {
+            gate.visit.settle(permit, None);
+            return Ok(Ok(()));
+        }
+        Err(error @ (Error::RepositoryNotFound | Error::Revoked(_) | Error::Unavailable(_) | Error::Overloaded)) => {
+            return Err(from_engine(error));
+        }
+        Err(error) => error,
+    };
+    gate.visit.settle(permit, Some(&error.to_string()));
+    match error {
         // No object has such a key, so there is nothing to do.
-        Err(Error::BranchNotFound(_) | Error::Invalid(_)) if matches!(precondition, Precondition::None) => Ok(()),
-        other => other,
+        Error::BranchNotFound(_) | Error::Invalid(_) if matches!(precondition, Precondition::None) => Ok(Ok(())),
+        other => Ok(Err(from_engine(other))),
     }
 }
 
-pub async fn delete(engine: &Engine, request: S3Request<DeleteObjectInput>) -> S3Result<DeleteObjectOutput> {
-    let (actor, precondition) = (actor(&request)?, precondition(&request.headers)?);
-    delete_key(engine, &actor, &repository(&request.input.bucket)?, &request.input.key, &precondition)
-        .await
-        .map_err(from_engine)?;
+pub async fn delete(gate: &Gate, request: S3Request<DeleteObjectInput>) -> S3Result<DeleteObjectOutput> {
+    delete_key(gate, &request.input.bucket, &request.input.key, &precondition(&request.headers)?).await??;
     Ok(DeleteObjectOutput::default())
 }
 
-pub async fn delete_many(engine: &Engine, request: S3Request<DeleteObjectsInput>) -> S3Result<DeleteObjectsOutput> {
-    let (actor, input) = (&actor(&request)?, request.input);
-    let (repository, objects) = (&repository(&input.bucket)?, input.delete.objects);
+pub async fn delete_many(gate: &Gate, request: S3Request<DeleteObjectsInput>) -> S3Result<DeleteObjectsOutput> {
+    let input = request.input;
+    let (bucket, objects) = (&input.bucket, input.delete.objects);
     if !(1..=KEYS_IN_ONE_DELETE).contains(&objects.len()) {
         return Err(s3_error!(MalformedXML, "a request must list 1 to {KEYS_IN_ONE_DELETE} keys"));
     }
@@ -174,13 +179,8 @@ pub async fn delete_many(engine: &Engine, request: S3Request<DeleteObjectsInput>
     }
     let deletes = stream::iter(objects).map(|ObjectIdentifier { key, e_tag, .. }| async move {
         let precondition = e_tag.map_or(Precondition::None, |etag| Precondition::Etag(etag.into_value()));
-        match delete_key(engine, actor, repository, &key, &precondition).await {
-            // These are not about the key, and clients retry only a whole request.
-            Err(error @ (Error::RepositoryNotFound | Error::Unavailable(_) | Error::Overloaded)) => {
-                Err(from_engine(error))
-            }
-            result => Ok((key, result.map_err(from_engine))),
-        }
+        // Clients retry only a whole request.
+        delete_key(gate, bucket, &key, &precondition).await.map(|result| (key, result))
     });
     let (mut deleted, mut errors) = (Vec::new(), Vec::new());
     for (key, result) in deletes.buffered(DELETES_AT_ONCE).try_collect::<Vec<_>>().await? {

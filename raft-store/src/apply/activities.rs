@@ -4,7 +4,7 @@
 use varve_proto::activity::Kind;
 use varve_proto::refusal::Reason;
 use varve_proto::{
-    Activity, BeginActivity, Branch, Cause, CreateBranch, CreateTag, LoadRefs, Progress, ReportProgress,
+    Activity, AuditEvent, BeginActivity, Branch, Cause, CreateBranch, CreateTag, LoadRefs, Progress, ReportProgress,
     RepositoryMetadata, Task,
 };
 
@@ -43,7 +43,12 @@ pub fn begin(txn: &mut Transaction<'_>, command: BeginActivity) -> Result<()> {
         return Err(refusal(Reason::TooManyActivities, ""));
     }
     jobs::schedule(txn, Task::activity(repository, &activity.id), 0)?;
-    save(txn, repository, Activity { actor: Some(txn.actor.clone()), ..activity }, Progress::default())
+    // An import has a step for each of its sources, and the first is the one about its branch.
+    let origin = txn
+        .audit
+        .as_ref()
+        .map(|event| AuditEvent { steps: event.steps.iter().take(1).cloned().collect(), ..event.clone() });
+    save(txn, repository, Activity { actor: Some(txn.actor.clone()), origin, ..activity }, Progress::default())
 }
 
 pub fn report(txn: &mut Transaction<'_>, command: ReportProgress) -> Result<()> {
@@ -56,6 +61,7 @@ pub fn report(txn: &mut Transaction<'_>, command: ReportProgress) -> Result<()> 
 /// Part of the `Land` of an import.
 pub fn landed(txn: &mut Transaction<'_>, repository: u64, id: &str, commit: Vec<u8>) -> Result<()> {
     let mut activity = unfinished(txn, repository, id)?;
+    record(txn, &activity, "the import has landed".into(), commit.clone());
     let seconds = txn.commit(repository, &commit)?.time_ms / 1000;
     let mut metadata = txn.get::<RepositoryMetadata>(&keys::repository_metadata(repository))?.unwrap_or_default();
     metadata.values.insert(LAST_IMPORT.to_owned(), seconds.to_string());
@@ -67,6 +73,7 @@ pub fn landed(txn: &mut Transaction<'_>, repository: u64, id: &str, commit: Vec<
 pub fn load_refs(txn: &mut Transaction<'_>, command: LoadRefs) -> Result<()> {
     let repository = command.repository;
     let activity = unfinished(txn, repository, &command.activity)?;
+    let loaded = format!("{} branches and {} tags are restored", command.branches.len(), command.tags.len());
     for commit in &command.commits {
         match refs::add_commit(txn, repository, commit) {
             // That is refused before anything is written.
@@ -87,7 +94,13 @@ pub fn load_refs(txn: &mut Transaction<'_>, command: LoadRefs) -> Result<()> {
             refs::create_branch(txn, CreateBranch { repository, ..branch }, Cause::Restore)?;
         }
     }
+    record(txn, &activity, loaded, Vec::new());
     if command.last { save(txn, repository, activity, Progress { done: true, ..Progress::default() }) } else { Ok(()) }
+}
+
+/// No request is there when an activity changes refs, so the one that began it is named.
+fn record(txn: &mut Transaction<'_>, activity: &Activity, detail: String, commit: Vec<u8>) {
+    txn.audit = activity.origin.clone().map(|origin| AuditEvent { time_ms: txn.now_ms, detail, commit, ..origin });
 }
 
 fn unfinished(txn: &Transaction<'_>, repository: u64, id: &str) -> Result<Activity> {

@@ -1,11 +1,11 @@
 use std::io;
 
 use varve_proto::refusal::Reason;
-use varve_proto::{Attach, CreateFirstAdmin, Install, Installation, StoredBackup};
+use varve_proto::{Attach, Install, Installation, StoredBackup};
 
 use super::jobs;
 use crate::keys;
-use crate::records::{Records, Result, refusal, required};
+use crate::records::{Records, Result, refusal};
 use crate::transaction::Transaction;
 
 pub fn load(txn: &Transaction<'_>) -> io::Result<Installation> {
@@ -22,17 +22,24 @@ pub fn install(txn: &mut Transaction<'_>, command: Install) -> Result<Installati
 }
 
 pub fn attach(txn: &mut Transaction<'_>, command: Attach) -> Result<()> {
-    let Attach { id, backup_interval_ms, reflog_retention_ms } = command;
+    let Attach { id, backup_interval_ms, reflog_retention_ms, audit_archive_interval_ms, audit_retention_ms } = command;
     let installation = load(txn)?;
     // A backup was restored while the gateway was starting.
     if installation.id != id {
         return Err(refusal(Reason::Stale, id));
     }
-    let installation =
-        Installation { blockstore_marked: true, backup_interval_ms, reflog_retention_ms, ..installation };
+    let installation = Installation {
+        blockstore_marked: true,
+        backup_interval_ms,
+        reflog_retention_ms,
+        audit_archive_interval_ms,
+        audit_retention_ms,
+        ..installation
+    };
     txn.put(keys::INSTALLATION, &installation);
     txn.put(keys::ATTACHED, &true);
-    Ok(jobs::schedule_backup(txn)?)
+    jobs::schedule_backup(txn)?;
+    Ok(jobs::schedule_archiving(txn)?)
 }
 
 pub fn record_backup(txn: &mut Transaction<'_>, backup: StoredBackup) -> Result<()> {
@@ -41,20 +48,7 @@ pub fn record_backup(txn: &mut Transaction<'_>, backup: StoredBackup) -> Result<
     Ok(())
 }
 
-pub fn create_first_admin(txn: &mut Transaction<'_>, command: CreateFirstAdmin) -> Result<()> {
-    let mut credential = required(command.credential, "credential")?;
-    let mut installation = load(txn)?;
-    if !installation.encryption_key_id.is_empty() {
-        return Err(refusal(Reason::AdminExists, ""));
-    }
-    installation.encryption_key_id = required(credential.secret.as_ref(), "secret")?.key_id.clone();
-    txn.put(keys::INSTALLATION, &installation);
-    credential.created_ms = txn.now_ms;
-    txn.put(keys::credentials().key(&credential.access_key_id), &credential);
-    Ok(catalog_changed(txn)?)
-}
-
-/// Tells gateways to drop the repositories and credentials that they have cached.
+/// Tells gateways to drop the repositories and identities that they have cached.
 pub fn catalog_changed(txn: &mut Transaction<'_>) -> io::Result<()> {
     let mut installation = load(txn)?;
     installation.catalog_version += 1;

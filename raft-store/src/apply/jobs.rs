@@ -5,7 +5,7 @@ use std::io;
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, ClaimJob, FinishJob, JOB_LEASE_MS, Job, Task, task};
 
-use super::{installation, staging};
+use super::{audit, installation, staging};
 use crate::keys;
 use crate::records::{Records, Result, refusal, required};
 use crate::transaction::Transaction;
@@ -18,15 +18,26 @@ pub fn schedule(txn: &mut Transaction<'_>, task: Task, delay_ms: u64) -> io::Res
     Ok(())
 }
 
-/// Makes the next backup come within the interval. One that is due sooner stays, so restarts put none off.
-pub fn schedule_backup(txn: &mut Transaction<'_>) -> io::Result<()> {
-    let (task, interval_ms) = (Task::back_up(), installation::load(txn)?.backup_interval_ms);
-    let latest_ms = txn.uptime_ms.saturating_add(interval_ms);
-    let too_late = txn.get::<Job>(&keys::job(&task))?.is_some_and(|job| job.claim == 0 && job.due_ms > latest_ms);
-    if interval_ms == 0 || too_late {
+/// Makes a job come within the delay. One that is due sooner stays, so restarts put none off.
+fn schedule_within(txn: &mut Transaction<'_>, task: Task, delay_ms: u64) -> io::Result<()> {
+    let latest_ms = txn.uptime_ms.saturating_add(delay_ms);
+    if txn.get::<Job>(&keys::job(&task))?.is_some_and(|job| job.claim == 0 && job.due_ms > latest_ms) {
         remove(txn, &task)?;
     }
-    if interval_ms == 0 { Ok(()) } else { schedule(txn, task, interval_ms) }
+    schedule(txn, task, delay_ms)
+}
+
+pub fn schedule_backup(txn: &mut Transaction<'_>) -> io::Result<()> {
+    match installation::load(txn)?.backup_interval_ms {
+        0 => remove(txn, &Task::back_up()),
+        interval_ms => schedule_within(txn, Task::back_up(), interval_ms),
+    }
+}
+
+/// At once, if a closed segment is waiting.
+pub fn schedule_archiving(txn: &mut Transaction<'_>) -> io::Result<()> {
+    let delay_ms = if audit::waiting(txn)?.is_some() { 0 } else { installation::load(txn)?.audit_archive_interval_ms };
+    schedule_within(txn, Task::archive_audit(), delay_ms)
 }
 
 fn save(txn: &mut Transaction<'_>, task: Task, delay_ms: u64, claim: u64) -> Job {
@@ -72,6 +83,7 @@ pub fn finish(txn: &mut Transaction<'_>, command: FinishJob) -> Result<()> {
             Ok(schedule(txn, task, JOB_LEASE_MS)?)
         }
         Some(task::Kind::BackUp(_)) => Ok(schedule_backup(txn)?),
+        Some(task::Kind::ArchiveAudit(_)) => Ok(schedule_archiving(txn)?),
         _ => Ok(()),
     }
 }

@@ -2,7 +2,9 @@
 
 mod access;
 mod activities;
+mod audit;
 mod expiry;
+mod identities;
 mod installation;
 mod jobs;
 mod land;
@@ -67,10 +69,17 @@ fn unknown() -> io::Error {
     io::Error::other("the log holds a command that this version of Varve does not know: upgrade this node")
 }
 
-fn command(txn: &mut Transaction<'_>, command: Command) -> io::Result<Outcome> {
-    let kind = command.kind.ok_or_else(unknown)?;
-    txn.actor = command.actor.unwrap_or_default();
-    outcome(txn, |txn| dispatch(txn, kind))
+/// Their audit records are written with them, as one chunk.
+fn commands(txn: &mut Transaction<'_>, commands: Vec<Command>) -> io::Result<Vec<Outcome>> {
+    let (mut outcomes, mut events) = (Vec::new(), Vec::new());
+    for Command { kind, actor, audit } in commands {
+        let kind = kind.ok_or_else(unknown)?;
+        (txn.actor, txn.audit) = (actor.unwrap_or_default(), audit);
+        let outcome = outcome(txn, |txn| dispatch(txn, kind))?;
+        events.extend(txn.audit.take().filter(|_| !matches!(outcome.kind, Some(outcome::Kind::Refused(_)))));
+        outcomes.push(outcome);
+    }
+    audit::record(txn, events).map(|()| outcomes)
 }
 
 fn done((): ()) -> outcome::Kind {
@@ -96,7 +105,8 @@ fn dispatch(txn: &mut Transaction<'_>, kind: command::Kind) -> Result<outcome::K
         C::Install(command) => installation::install(txn, command).map(O::Installation),
         C::Attach(command) => installation::attach(txn, command).map(done),
         C::RecordBackup(backup) => installation::record_backup(txn, backup).map(done),
-        C::CreateFirstAdmin(command) => installation::create_first_admin(txn, command).map(done),
+        C::ChangeIdentities(command) => identities::change(txn, command).map(O::Identity),
+        C::ChangeAudit(command) => audit::change(txn, command).map(O::AuditSegment),
         C::BeginRepository(command) => repositories::begin(txn, command).map(O::Repository),
         C::ActivateRepository(command) => repositories::activate(txn, command).map(O::Repository),
         C::DeleteRepository(command) => repositories::delete(txn, command).map(done),

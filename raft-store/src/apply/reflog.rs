@@ -29,6 +29,7 @@ pub fn record(
         after: if cause == Cause::Delete { Vec::new() } else { branch.head.clone() },
         hidden: branch.hidden,
     };
+    txn.audit_commit(&branch.head);
     let key = log.key(keys::moment(entry.time_ms, entry.number));
     let mut expiring = None;
     if entry.before.is_empty() {

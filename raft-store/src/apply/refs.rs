@@ -70,6 +70,7 @@ pub fn create_tag(txn: &mut Transaction<'_>, CreateTag { repository, tag }: Crea
     }
     check_directory_rule(txn, repository, &tag.name)?;
     txn.commit(repository, &tag.commit)?;
+    txn.audit_commit(&tag.commit);
     txn.put(key, &tag);
     Ok(())
 }
@@ -77,9 +78,8 @@ pub fn create_tag(txn: &mut Transaction<'_>, CreateTag { repository, tag }: Crea
 pub fn delete_tag(txn: &mut Transaction<'_>, DeleteTag { repository, name }: DeleteTag) -> Result<()> {
     access::repository(txn, repository)?;
     let key = keys::tags(repository).key(&name);
-    if !txn.has(&key)? {
-        return Err(refusal(Reason::TagNotFound, name));
-    }
+    let tag = txn.get::<varve_proto::Tag>(&key)?.ok_or_else(|| refusal(Reason::TagNotFound, name))?;
+    txn.audit_commit(&tag.commit);
     txn.delete(key);
     Ok(())
 }

@@ -23,8 +23,7 @@ pub fn batch(txn: &mut Transaction<'_>, batch: Batch) -> io::Result<BatchResult>
     };
     if batch.sequence > session.sequence || Bug::NoDuplicateCheck.is_planted() {
         session.sequence = batch.sequence;
-        session.outcomes =
-            batch.commands.into_iter().map(|next| super::command(txn, next)).collect::<Result<_, _>>()?;
+        session.outcomes = super::commands(txn, batch.commands)?;
     }
     session.active_ms = txn.uptime_ms;
     txn.put(key, &session);

@@ -1,6 +1,8 @@
 //! Reads of the replicated state.
 
+mod audit;
 mod history;
+pub mod identities;
 mod reflog;
 mod refs;
 pub mod staged;
@@ -29,7 +31,10 @@ fn dispatch(view: &View<'_>, kind: query::Kind, uptime_ms: u64) -> Result<answer
     use query::Kind as Q;
     Ok(match kind {
         Q::Installation(_) => A::Installation(view.get(keys::INSTALLATION)?.unwrap_or_default()),
-        Q::Credential(id) => A::Credential(pb::FoundCredential { credential: view.get(&keys::credentials().key(id))? }),
+        Q::Principal(name) => A::Principal(identities::principal(view, name)?),
+        Q::Identity(name) => A::Identity(identities::find(view, &name)?),
+        Q::ListIdentities(query) => A::Identities(identities::list(view, query)?),
+        Q::ReadAudit(query) => A::Audit(audit::read(view, query)?),
         Q::Repository(name) => A::Repository(view.repository_named(&name)?),
         Q::RepositoryById(id) => {
             A::Repository(view.get(&keys::repository(id))?.ok_or_else(|| refusal(Reason::RepositoryNotFound, ""))?)

@@ -1,9 +1,11 @@
 //! The stores on a real RocksDB, with no Raft around them.
 
 mod activities;
+mod audit;
 mod backups;
 mod damage;
 mod guards;
+mod identities;
 mod reflog;
 mod replicas;
 mod scenarios;

@@ -391,7 +391,12 @@ fn a_clock_that_jumps_neither_ends_nor_prolongs_a_lease() {
 fn backups_come_due_however_often_gateways_start() {
     let mut s = Script::new();
     let attach = |id: &str, backup_interval_ms| {
-        C::Attach(pb::Attach { id: id.into(), backup_interval_ms, reflog_retention_ms: 0 })
+        C::Attach(pb::Attach {
+            id: id.into(),
+            backup_interval_ms,
+            audit_archive_interval_ms: 1 << 40,
+            ..Default::default()
+        })
     };
     let wait = |s: &mut Script, ms| {
         s.time_ms += ms;

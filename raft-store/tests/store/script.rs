@@ -17,6 +17,8 @@ pub struct Script {
     pub session: u64,
     pub sequence: u64,
     pub actor: pb::Actor,
+    /// Goes with the next command.
+    pub audit: Option<pb::AuditEvent>,
     pub transcript: String,
     index: u64,
 }
@@ -48,7 +50,7 @@ pub fn membership(index: u64, ids: &[u64]) -> pb::LogEntry {
 }
 
 pub fn command(kind: C) -> pb::Command {
-    pb::Command { kind: Some(kind), actor: None }
+    pb::Command { kind: Some(kind), ..Default::default() }
 }
 
 pub fn object(etag: &str) -> Option<pb::Entry> {
@@ -100,6 +102,7 @@ impl Script {
             session: 0,
             sequence: 0,
             actor: pb::Actor { user: "tester".into(), force: false },
+            audit: None,
             transcript: String::new(),
             index: 0,
         };
@@ -128,7 +131,8 @@ impl Script {
 
     pub fn run(&mut self, what: &str, kind: C) -> outcome::Kind {
         self.sequence += 1;
-        let commands = vec![pb::Command { actor: Some(self.actor.clone()), ..command(kind) }];
+        let commands =
+            vec![pb::Command { actor: Some(self.actor.clone()), audit: self.audit.take(), kind: Some(kind) }];
         let batch = pb::Batch { session: self.session, sequence: self.sequence, commands };
         let outcome = self.apply(batch).outcomes.remove(0).kind.unwrap();
         let said = if let outcome::Kind::Refused(refusal) = &outcome { refused(refusal) } else { "ok".to_owned() };
@@ -220,6 +224,19 @@ impl Script {
             answer::Kind::Activity(activity) => {
                 let pb::Progress { done, error, commit, .. } = activity.progress.unwrap();
                 format!("done {done}, error {error:?}, commit {commit:?}")
+            }
+            answer::Kind::Principal(pb::Principal { user, groups, policies, .. }) => {
+                let [groups, policies] =
+                    [groups, policies].map(|all| Vec::from_iter(all.into_iter().map(|one| one.name)));
+                format!("{} in {groups:?} with {policies:?}", user.unwrap().name)
+            }
+            answer::Kind::Audit(pb::AuditPieces { chunks, files }) => {
+                let show = |span: Option<pb::AuditSpan>| span.map(|span| span.first..span.end()).unwrap();
+                let chunks = Vec::from_iter(chunks.iter().map(|chunk| show(chunk.span)));
+                format!(
+                    "chunks {chunks:?}, files {:?}",
+                    Vec::from_iter(files.iter().map(|one| (show(one.span), &one.file)))
+                )
             }
             answer::Kind::Upload(found) => format!("completed {}", found.upload.unwrap().completed.is_some()),
             other => panic!("{other:?}"),

@@ -1,16 +1,19 @@
-"""The examples in docs/additions.md run in order, and print what their comments say."""
+"""The shell examples of two pages run in order, and print what their comments say."""
 
 import re
 from pathlib import Path
 
+import pytest
+
 from harness.serve import Serve
 
-PAGE = Path(__file__).parent.parent / "docs" / "additions.md"
+DOCS = Path(__file__).parent.parent / "docs"
 
 
-def test_the_examples_run_and_print_what_they_say(sandbox):
+@pytest.mark.parametrize(("page", "outputs"), [("additions.md", 5), ("security.md", 3)])
+def test_the_examples_run_and_print_what_they_say(sandbox, page, outputs):
     lake = Serve(sandbox).lake
-    script = "".join(re.findall(r"^```sh\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL))
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", (DOCS / page).read_text(), re.MULTILINE | re.DOTALL))
     commented = re.compile(r"^(.*?) +# (.*)$", re.MULTILINE)
     expected = [printed for _, printed in commented.findall(script)]
     env = {
@@ -20,5 +23,5 @@ def test_the_examples_run_and_print_what_they_say(sandbox):
     }
     # Only the commented lines keep their output.
     script = "exec 3>&1 >/dev/null\n" + commented.sub(r"\1 >&3", script)
-    assert len(expected) >= 5
+    assert len(expected) >= outputs
     assert sandbox.output_of(["bash", "-euo", "pipefail", "-c", script], env).splitlines() == expected

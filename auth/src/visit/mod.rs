@@ -1,0 +1,121 @@
+//! One request: the `proof` of who sent it, the `judging` of what it asks for, and the record of what became of it.
+
+mod judging;
+mod proof;
+
+use std::fmt::Display;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use varve_engine::{Actor, AuditEvent, AuditStep, Trail};
+
+use crate::{Auth, Caller, Need, Refusal};
+
+/// What the audit log calls a login, and an operation that is open to every user. No policy governs it.
+const AUTHENTICATE: &str = "auth:Authenticate";
+const DETAIL_BYTES: usize = 4096;
+
+type Result<T> = std::result::Result<T, Refusal>;
+
+#[derive(Clone)]
+struct Known {
+    caller: Arc<Caller>,
+    /// It came from the leader during this visit.
+    is_fresh: bool,
+}
+
+#[derive(Default)]
+enum Standing {
+    #[default]
+    Nobody,
+    /// It has named this key, and its signature has yet to be checked.
+    Claims(Known),
+    Is(Known),
+}
+
+pub struct Visit {
+    pub(crate) auth: Arc<Auth>,
+    pub(crate) source: IpAddr,
+    trail: Trail,
+    standing: Mutex<Standing>,
+    /// What has been allowed so far.
+    granted: Mutex<Vec<Need>>,
+}
+
+/// A need that was met.
+pub struct Permit(usize);
+
+impl Auth {
+    pub fn visit(self: &Arc<Self>, source: IpAddr, request_id: String) -> Visit {
+        let error = "no answer".to_owned();
+        let trail =
+            self.engine.trail(AuditEvent { request_id, source: source.to_string(), error, ..Default::default() });
+        Visit { auth: self.clone(), source, trail, standing: Mutex::default(), granted: Mutex::default() }
+    }
+}
+
+impl Visit {
+    fn known(&self) -> Result<Known> {
+        match &*self.standing.lock() {
+            Standing::Is(known) => Ok(known.clone()),
+            _ => Err(Refusal::Unproved("the request is not authenticated".into())),
+        }
+    }
+
+    pub fn caller(&self) -> Result<Arc<Caller>> {
+        Ok(self.known()?.caller)
+    }
+
+    pub(crate) fn record_login(&self) -> Result<()> {
+        self.trail.require_room()?;
+        self.record(AuditStep { action: AUTHENTICATE.into(), resource: "*".into(), ..Default::default() });
+        Ok(())
+    }
+
+    pub(crate) fn take_back_login(&self) {
+        self.trail.event().steps.clear();
+    }
+
+    fn record(&self, step: AuditStep) -> Permit {
+        let mut event = self.trail.event();
+        event.steps.push(step);
+        Permit(event.steps.len() - 1)
+    }
+
+    /// Whether anything has been allowed or refused.
+    pub fn is_judged(&self) -> bool {
+        !self.trail.event().steps.is_empty()
+    }
+
+    /// The caller, for the engine. `force` lets it change a read-only repository.
+    pub fn actor(self: &Arc<Self>, force: bool) -> Actor {
+        let user = self.trail.event().user.clone();
+        Actor::new(&user, force, Some(self.clone()))
+    }
+
+    pub(crate) fn act_as(&self, user: &str) {
+        user.clone_into(&mut self.trail.event().user);
+    }
+
+    pub fn name_operation(&self, operation: &str) {
+        operation.clone_into(&mut self.trail.event().operation);
+    }
+
+    /// Adds to the record what its resource does not tell.
+    pub fn describe(&self, detail: impl Display) {
+        let mut detail = detail.to_string();
+        detail.truncate(detail.floor_char_boundary(DETAIL_BYTES));
+        self.trail.event().detail = detail;
+    }
+
+    /// For one of several things that were allowed, which has ended so, however the request may end.
+    pub fn settle(&self, Permit(step): Permit, error: Option<&str>) {
+        self.trail.event().steps[step].error = Some(error.unwrap_or_default().to_owned());
+    }
+
+    /// `error` is empty if the request succeeded.
+    pub fn finish(&self, error: &str) {
+        error.clone_into(&mut self.trail.event().error);
+    }
+}

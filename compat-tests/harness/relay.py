@@ -1,0 +1,43 @@
+"""A TCP relay that can be cut as a network is: connections stay open, and nothing passes."""
+
+import select
+import socket
+import threading
+from contextlib import suppress
+from socketserver import BaseRequestHandler, ThreadingTCPServer
+
+
+class Relay:
+    """Runs for the length of a `with` block."""
+
+    def __init__(self, target: str) -> None:
+        host, port = target.split(":")
+        self.passes = threading.Event()
+        self.passes.set()
+        passes = self.passes
+
+        class Handler(BaseRequestHandler):
+            def handle(self) -> None:
+                with suppress(OSError), socket.create_connection((host, int(port))) as upstream:
+                    other = {self.request: upstream, upstream: self.request}
+                    for end in other:
+                        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    while True:
+                        for end in select.select(list(other), [], [])[0]:
+                            if not (data := end.recv(1 << 16)):
+                                return
+                            passes.wait()
+                            other[end].sendall(data)
+
+        self._server = ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        self._server.daemon_threads = True
+        self.address = f"127.0.0.1:{self._server.server_address[1]}"
+
+    def __enter__(self) -> "Relay":
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.passes.set()
+        self._server.shutdown()
+        self._server.server_close()

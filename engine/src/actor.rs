@@ -1,0 +1,54 @@
+use std::ops::Deref;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use varve_proto as pb;
+
+use crate::{Result, Trail};
+
+/// The request that asks for a change.
+pub trait Warrant: Send + Sync {
+    /// Its audit records, which go into the log entry of the change.
+    fn trail(&self) -> &Trail;
+
+    /// A client can hold its body back, so what was allowed may since have been revoked. If so, this is the check.
+    fn confirm(&self) -> Option<BoxFuture<'_, Result<()>>>;
+}
+
+/// An operator's command, which no policy governs.
+impl Warrant for Trail {
+    fn trail(&self) -> &Trail {
+        self
+    }
+
+    fn confirm(&self) -> Option<BoxFuture<'_, Result<()>>> {
+        None
+    }
+}
+
+/// On whose behalf something is done. The default is a gateway's own work.
+#[derive(Clone, Default)]
+pub struct Actor {
+    pub(crate) record: pb::Actor,
+    pub(crate) warrant: Option<Arc<dyn Warrant>>,
+}
+
+impl Actor {
+    /// `force` lets it change a read-only repository.
+    pub fn new(user: &str, force: bool, warrant: Option<Arc<dyn Warrant>>) -> Self {
+        Self { record: pb::Actor { user: user.to_owned(), force }, warrant }
+    }
+
+    /// For a step that is not the change that was asked for.
+    pub(crate) fn unrecorded(&self) -> Self {
+        Self { record: self.record.clone(), warrant: None }
+    }
+}
+
+impl Deref for Actor {
+    type Target = pb::Actor;
+
+    fn deref(&self) -> &pb::Actor {
+        &self.record
+    }
+}
