@@ -102,13 +102,15 @@ fn split_bucket(text: &str) -> Result<(String, &str), String> {
 /// Azure's portal hands out URLs with a signature in the query, and some tools put keys before the host. Neither may
 /// be shown or stored.
 pub fn refuse_secrets(what: &str, url: &str) -> Result<(), Invalid> {
-    let (scheme, rest) = url.split_once("://").unwrap_or_default();
-    let has_query = (scheme.contains("http") && rest.contains('?')) || url.contains("?sig=") || url.contains("&sig=");
-    let has_user = rest.split('/').next().is_some_and(|host| host.contains([':', '@']) && rest.contains('@'));
-    match (has_query, has_user) {
-        (_, true) => Err(Invalid(format!("invalid {what}: it must have no user or password"))),
-        (true, _) => Err(Invalid::value(what, url.split('?').next().unwrap_or_default(), "it must have no query")),
-        _ => Ok(()),
+    let (_, rest) = url.split_once("://").unwrap_or_default();
+    if rest.split('/').next().is_some_and(|host| host.contains([':', '@'])) && rest.contains('@') {
+        return Err(Invalid(format!("invalid {what}: it must have no user or password")));
+    }
+    // A key may hold a question mark.
+    let signs = |pair: &str| pair.starts_with("sig=") || pair.contains("Signature=");
+    match url.split_once('?').filter(|(_, query)| query.split('&').any(signs)) {
+        Some((shown, _)) => Err(Invalid::value(what, shown, "it must have no query")),
+        None => Ok(()),
     }
 }
 
@@ -123,6 +125,9 @@ impl Location {
     /// Reads a folder's URL.
     pub fn parse(url: &str, azure_account: Option<&str>) -> Result<Self, Invalid> {
         refuse_secrets("location", url)?;
+        if let Some((shown, _)) = url.split_once('?').filter(|_| url.starts_with("http")) {
+            return Err(Invalid::value("location", shown, "it must have no query"));
+        }
         Store::split(url, azure_account)
             .and_then(|(store, path)| Self { store, path: Path::default() }.below(path))
             .map_err(|rule| Invalid::value("location", url, rule))
