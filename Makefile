@@ -19,7 +19,7 @@ SHELL_SCRIPTS := .ci/run $(wildcard scripts/*)
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help run build test test-rust test-compat test-chaos test-spark test-memory chaos chaos-bugs chaos-failover lint fmt
-.PHONY: bench test-bench
+.PHONY: bench test-bench test-long
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -37,7 +37,11 @@ test-rust: ## Run the Rust tests
 
 test-compat: ## Run real clients against the debug binary (flags: PYTEST_ARGS='-k multipart')
 	$(BUILD_DEBUG)
-	VARVE_BIN="$(TARGET_DIR)/debug/varve" $(PYTEST) $(PYTEST_WORKERS) $(PYTEST_ARGS)
+	VARVE_BIN="$(TARGET_DIR)/debug/varve" $(PYTEST) $(PYTEST_WORKERS) -m 'not long and not memory' $(PYTEST_ARGS)
+
+test-long: ## Run the fuzzer, changes of members, recovery, and the rest of the API's tests on a cluster
+	$(BUILD_DEBUG)
+	VARVE_BIN="$(TARGET_DIR)/debug/varve" $(PYTEST) $(PYTEST_WORKERS) -m 'long and not memory' $(PYTEST_ARGS)
 
 test-chaos: ## Run every fault once, in about two minutes (needs root; flags: CHAOS_ARGS='--seed 1')
 	$(BUILD_DEBUG)

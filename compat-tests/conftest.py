@@ -1,6 +1,7 @@
 """Fixtures. `lake` and `repo` run a test on both shared deployments; `sandbox` is for a test that starts its own."""
 
 import random
+import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -18,10 +19,19 @@ from harness.serve import Serve
 from harness.store import DirectoryStore, MinioStore, Store
 
 LOG_LINES_SHOWN = 40
+# `make test` leaves these files to `make test-long`, and of the next ones the run on a cluster.
+LONG = re.compile(r"test_(openapi_fuzz|membership|recover)\.py")
+LONG_ON_A_CLUSTER = re.compile(r"test_(access_identities|paths|(rest|s3)_(?!multipart|links|presign|objects))")
 
 
 def pytest_configure() -> None:
     environment.isolate()
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    is_on_a_cluster = hasattr(item, "callspec") and item.callspec.params.get("deployment") == "cluster"
+    if LONG.match(item.path.name) or (is_on_a_cluster and LONG_ON_A_CLUSTER.match(item.path.name)):
+        item.add_marker("long")
 
 
 @pytest.hookimpl(trylast=True)
