@@ -3,6 +3,7 @@
 The deadline is judged by when a request was sent, so a slow machine cannot fail these tests.
 """
 
+import json
 import time
 from contextlib import ExitStack
 
@@ -10,13 +11,14 @@ import pytest
 
 from harness.cluster import ENCRYPTION_ENV
 from harness.lake import Lake
+from harness.multipart import Upload
 from harness.nodes import Nodes
 from harness.polling import wait_for
 from harness.relay import Relay
 from harness.repository import BINARY
 from harness.rest import basic_auth, bearer, http, log_in
 from harness.s3 import s3_client
-from harness.serve import ADMIN, ADMIN_ENV
+from harness.serve import ADMIN, ADMIN_ENV, Serve
 from harness.signing import Signer, crc32
 from harness.users import Users, allow, deny
 from harness.wire import Exchange
@@ -150,6 +152,47 @@ def test_a_body_that_is_held_back_does_not_outlive_the_right_to_send_it(lake, re
             assert reply.status in (401, 403) or reply.outcome == (200, "AccessDenied"), (target, reply.body)
     lake.rest.call("GET", f"/auth/groups/{group}/acl", 404)
     assert repo.state() == before
+
+
+def test_nor_do_a_part_a_signed_upload_and_an_abort(sandbox):
+    lake = Serve(sandbox).lake
+    repo, user = lake.new_repository(), Users(lake).user("Developers")
+    view, upload = user.view(repo), Upload(lake, repo.at("main/a"))
+    lake.s3.upload_part(**upload.at, PartNumber=1, Body=b"mine")
+    signed, presigned = (
+        view.backing("main", "b", presign=True),
+        view.call("POST", "/branches/main/staging/pmpu", 201, path="c", parts=1),
+    )
+    part = f"/{repo.name}/main/a?partNumber=1&uploadId={upload.at['UploadId']}"
+    route, address = (
+        f"/branches/main/staging/pmpu/{presigned['upload_id']}",
+        {"physical_address": presigned["physical_address"]},
+    )
+    requests = [
+        ("PUT", part, Signer(lake.address, user.keys).headers("PUT", part), b"late"),
+        ("PUT", signed["presigned_url"].removeprefix(lake.url), {}, b"late"),
+        ("PUT", presigned["presigned_urls"][0].removeprefix(lake.url), {}, b"late"),
+        (
+            "DELETE",
+            f"/api/v1/repositories/{repo.name}{route}?path=c",
+            basic_auth(user.keys),
+            json.dumps(address).encode(),
+        ),
+    ]
+    with ExitStack() as stack:
+        held = []
+        for method, target, headers, body in requests:
+            expecting = {"expect": "100-continue", "content-length": str(len(body))}
+            held.append(stack.enter_context(Exchange(lake.address, method, target, headers | expecting)))
+            held[-1].wait_for_continue()
+        lake.rest.call("DELETE", f"/auth/groups/Developers/members/{user.name}", 204)
+        for exchange, (*_, body) in zip(held, requests, strict=True):
+            exchange.send(body)
+        assert [exchange.reply().status for exchange in held] == [403, 401, 401, 401]
+    (kept,) = lake.s3.list_parts(**upload.at)["Parts"]
+    lake.s3.complete_multipart_upload(**upload.at, MultipartUpload={"Parts": [{"PartNumber": 1, "ETag": kept["ETag"]}]})
+    assert repo.contents() == {"a": b"mine"}
+    repo.call("DELETE", route, 204, path="c", json=address)
 
 
 def test_a_grant_works_at_once_on_every_gateway(lake, repo):

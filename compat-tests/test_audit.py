@@ -147,7 +147,8 @@ def test_a_client_that_hangs_up_leaves_one_true_record(lake, repo, route, action
             time.sleep(number / 4000)
     wait_for("a record of each delete", lambda: sorted(recorded()) == sorted(set(names) - set(filter(is_there, names))))
     assert recorded()
-    assert columns(records(lake, **deletes), "error") == [("",)] * len(recorded())
+    resources = columns(records(lake, **deletes), "resource")
+    assert len(resources) == len(set(resources))
 
 
 def test_a_secret_in_the_wrong_place_is_not_recorded(lake, repo):

@@ -41,7 +41,7 @@ pub use crate::refusal::Refusal;
 use crate::throttle::Throttle;
 pub use crate::tokens::Token;
 use crate::tokens::Tokens;
-pub use crate::visit::{Permit, Visit};
+pub use crate::visit::{NO_ANSWER, Permit, Visit};
 
 pub struct Options {
     pub secrets: EncryptionSecrets,

@@ -39,6 +39,19 @@ impl Actor {
         Self { record: pb::Actor { user: user.to_owned(), force }, warrant }
     }
 
+    /// Work that has been recorded, as an import is at its start, runs to its end.
+    pub(crate) fn open_warrant(&self) -> Option<&dyn Warrant> {
+        self.warrant.as_deref().filter(|warrant| !warrant.trail().is_settled())
+    }
+
+    /// Fails if what was allowed has been revoked.
+    pub async fn confirm(&self) -> Result<()> {
+        match self.open_warrant().and_then(Warrant::confirm) {
+            Some(confirmation) => confirmation.await,
+            None => Ok(()),
+        }
+    }
+
     /// For a step that is not the change that was asked for.
     pub(crate) fn unrecorded(&self) -> Self {
         Self { record: self.record.clone(), warrant: None }

@@ -76,8 +76,9 @@ impl Engine {
         repository: &RepositoryName,
         change: impl FnOnce(Repository) -> F,
     ) -> Option<Result<T>> {
-        Some(change(self.catalog.repository(repository.as_str())?).await)
-            .filter(|done| done.as_ref().err().is_none_or(Error::outcome_is_unknown))
+        Some(change(self.catalog.repository(repository.as_str())?).await).filter(|done| {
+            done.as_ref().err().is_none_or(|error| error.outcome_is_unknown() || matches!(error, Error::Revoked(_)))
+        })
     }
 
     pub(crate) async fn confirm_catalog(&self) -> Result<()> {

@@ -3,13 +3,13 @@
 use std::io;
 use std::sync::{Arc, OnceLock};
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use md5::{Digest, Md5};
 use tokio::sync::oneshot;
 use varve_blockstore::Body;
 use varve_model::Checksum;
 
-use crate::{Error, Result};
+use crate::{Actor, Error, Result};
 
 /// The most that one request may upload. A multipart upload can make a larger object.
 pub const OBJECT_BYTES: u64 = 64 << 30;
@@ -29,6 +29,12 @@ pub(crate) struct Measured(oneshot::Receiver<(u64, [u8; 16])>);
 impl Content {
     pub fn new(body: Body, length: Option<u64>) -> Self {
         Self { body, length, md5: None, checksum: Arc::default() }
+    }
+
+    /// For bytes that take effect as they are stored. Their end is refused if the actor's right has gone by then.
+    pub fn confirmed_for(self, actor: Actor) -> Self {
+        let end = stream::once(async move { actor.confirm().await.err().map(|error| Err(io::Error::other(error))) });
+        Self { body: self.body.chain(end.filter_map(std::future::ready)).boxed(), ..self }
     }
 
     pub(crate) fn measure(self) -> Result<(Body, Measured)> {

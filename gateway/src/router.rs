@@ -12,8 +12,8 @@ use hyper::body::{Body as _, Incoming};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_http::cors::CorsLayer;
-use varve_auth::Auth;
-use varve_engine::{Engine, Error};
+use varve_auth::{Auth, Visit};
+use varve_engine::{Engine, Error, Warrant};
 
 use crate::admission::{Admission, Reasons};
 use crate::headers::{set_header, text};
@@ -140,12 +140,14 @@ impl Gateway {
             Api::S3
         };
         let serve = async |slot| {
+            let source = source::address(peer, request.headers(), &self.shared.settings.trusted_proxies);
+            let visit = Arc::new(self.shared.auth.visit(source, id.clone()));
             if request.method().is_safe() {
-                return self.visit(api, peer, id.clone(), request, slot).await;
+                return self.answer(api, visit, request, slot).await;
             }
-            // A client that hangs up must not leave the audit log unsure of a change.
-            let (gateway, id) = (self.clone(), id.clone());
-            self.shared.engine.outliving(async move { gateway.visit(api, peer, id, request, slot).await }).await
+            let (gateway, held) = (self.clone(), visit.clone());
+            let answer = Box::pin(async move { gateway.answer(api, held, request, slot).await });
+            self.shared.engine.outliving(visit.trail(), answer).await
         };
         let error = match self.requests.clone().try_acquire_owned() {
             _ if !open => Error::Unavailable("the gateway is still starting".into()),
@@ -164,16 +166,13 @@ impl Gateway {
         identified(refusal)
     }
 
-    async fn visit(
+    async fn answer(
         &self,
         api: Api,
-        peer: IpAddr,
-        id: String,
+        visit: Arc<Visit>,
         mut request: axum::extract::Request,
         _slot: OwnedSemaphorePermit,
     ) -> Response {
-        let source = source::address(peer, request.headers(), &self.shared.settings.trusted_proxies);
-        let visit = Arc::new(self.shared.auth.visit(source, id));
         request.extensions_mut().insert(visit.clone());
         let response = match api {
             Api::Rest => self.rest.handle(request).await,

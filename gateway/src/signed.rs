@@ -1,5 +1,7 @@
 //! Presigned URLs that a gateway serves itself. Each works only while its holder could do the same with a key.
 
+use std::sync::Arc;
+
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::header::ETAG;
@@ -40,7 +42,7 @@ async fn allow(visit: &Visit, grant: &Grant) -> Result<(), Refusal> {
     visit.allow(action.on_object(&grant.repository.parse()?, &grant.path)).await.map(drop)
 }
 
-pub async fn handle(engine: &Engine, visit: &Visit, request: Request) -> Result<Response, Failure> {
+pub async fn handle(engine: &Engine, visit: &Arc<Visit>, request: Request) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
     visit.name_operation("signedUrl");
     let grant = engine.open_grant(Query::of(&parts.uri)?.get("token").unwrap_or_default());
@@ -50,16 +52,16 @@ pub async fn handle(engine: &Engine, visit: &Visit, request: Request) -> Result<
         other => Failure::new(StatusCode::FORBIDDEN, format!("the signed URL is refused: {other}")),
     })?;
     let granted = engine.redeem(grant).await?;
+    let content =
+        || request_body::content(body, &parts.headers).map(|content| content.confirmed_for(visit.actor(false)));
     let etag = match (granted, &parts.method) {
         (Granted::Read(object), &Method::GET | &Method::HEAD) => {
             return Ok(download::respond(&object, &parts.method, &parts.headers).await?);
         }
         (Granted::Write(repository, address), &Method::PUT) => {
-            engine.store_granted(&repository, &address, request_body::content(body, &parts.headers)?).await?
+            engine.store_granted(&repository, &address, content()?).await?
         }
-        (Granted::Part(upload, number), &Method::PUT) => {
-            engine.put_part(&upload, number, request_body::content(body, &parts.headers)?).await?
-        }
+        (Granted::Part(upload, number), &Method::PUT) => engine.put_part(&upload, number, content()?).await?,
         _ => return Err(Failure::new(StatusCode::FORBIDDEN, "the URL was signed for another method")),
     };
     Ok([(ETAG, format!("\"{etag}\""))].into_response())

@@ -51,6 +51,11 @@ impl Condition {
         Ok(Self { test, negated: operator.contains("Not") })
     }
 
+    /// Whether it holds, if that is the same for all of a user's requests.
+    pub fn known(&self) -> Option<bool> {
+        if let Test::Known(matches) = self.test { Some(matches != self.negated) } else { None }
+    }
+
     pub fn holds(&self, source: IpAddr) -> bool {
         let matches = match &self.test {
             Test::Known(matches) => *matches,

@@ -10,8 +10,8 @@ use varve_engine::{Principal, Statement};
 use varve_model::Invalid;
 
 use self::condition::Condition;
-use self::resource::Pattern;
 pub use self::resource::STORAGE_ARN;
+use self::resource::{Pattern, Resource};
 use crate::action::Actions;
 use crate::{Action, Need};
 
@@ -99,18 +99,21 @@ impl Rights {
     }
 
     fn new<'a>(statements: impl IntoIterator<Item = &'a Statement>, subject: &Subject<'_>) -> Result<Self, Invalid> {
-        let rules = statements.into_iter().map(|statement| Rule::new(statement, subject)).collect::<Result<_, _>>()?;
+        let rules = statements.into_iter().map(|statement| Rule::new(statement, subject));
+        let mut rules = rules.collect::<Result<Vec<_>, _>>()?;
+        rules.retain(|rule| rule.conditions.iter().all(|condition| condition.known() != Some(false)));
+        rules.iter_mut().for_each(|rule| rule.conditions.retain(|condition| condition.known().is_none()));
         Ok(Self { rules, recovers: false })
     }
 
     /// For a prefix it errs only towards refusing: one pattern must allow all of it, and none may deny any.
     pub fn judge(&self, need: &Need, source: IpAddr) -> Verdict {
-        let mut allowed = need.is_implied;
+        let (resource, mut allowed) = (Resource::new(&need.resource, need.is_prefix), need.is_implied);
         for rule in self.rules.iter().filter(|rule| rule.applies(need.action, source)) {
             let mut patterns = rule.resources.iter();
             if !rule.deny {
-                allowed = allowed || patterns.any(|pattern| pattern.covers(&need.resource, need.is_prefix));
-            } else if patterns.any(|pattern| pattern.touches(&need.resource, need.is_prefix))
+                allowed = allowed || patterns.any(|pattern| pattern.covers(&resource));
+            } else if patterns.any(|pattern| pattern.touches(&resource))
                 && !(self.recovers && need.action.manages_identities())
             {
                 return Verdict::Denied;

@@ -93,22 +93,40 @@ impl Pattern {
         self.repository.is_some() && self.rest.text.starts_with("object/")
     }
 
-    /// The part of a resource that `rest` is about, if the pattern can be about that resource at all.
-    fn rest_of<'a>(&self, resource: &'a str) -> Option<&'a str> {
-        let Some(wanted) = &self.repository else { return Some(resource) };
-        inside_repository(resource).filter(|(repository, _)| wanted.matches(repository)).map(|(_, rest)| rest)
+    fn test(&self, resource: &Resource<'_>, test: impl Fn(&Glob, &str) -> bool) -> bool {
+        match &self.repository {
+            None => test(&self.rest, resource.arn),
+            Some(wanted) => resource.inside.is_some_and(|(name, rest)| test(&self.rest, rest) && wanted.matches(name)),
+        }
     }
 
     /// Whether it matches the resource or, for a prefix, is sure to match all that starts with it.
-    pub fn covers(&self, resource: &str, is_prefix: bool) -> bool {
-        let test = if is_prefix { Glob::matches_all_from } else { Glob::matches };
-        self.rest_of(resource).is_some_and(|rest| test(&self.rest, rest))
+    pub fn covers(&self, resource: &Resource<'_>) -> bool {
+        self.test(
+            resource,
+            |glob, text| if resource.is_prefix { glob.matches_all_from(text) } else { glob.matches(text) },
+        )
     }
 
     /// Whether it matches the resource or, for a prefix, anything that starts with it.
-    pub fn touches(&self, resource: &str, is_prefix: bool) -> bool {
-        let test = if is_prefix { Glob::matches_some_from } else { Glob::matches };
-        self.rest_of(resource).is_some_and(|rest| test(&self.rest, rest))
+    pub fn touches(&self, resource: &Resource<'_>) -> bool {
+        self.test(
+            resource,
+            |glob, text| if resource.is_prefix { glob.matches_some_from(text) } else { glob.matches(text) },
+        )
+    }
+}
+
+/// What is asked for, split once for all the patterns.
+pub struct Resource<'a> {
+    arn: &'a str,
+    inside: Option<(&'a str, &'a str)>,
+    is_prefix: bool,
+}
+
+impl<'a> Resource<'a> {
+    pub fn new(arn: &'a str, is_prefix: bool) -> Self {
+        Self { arn, inside: inside_repository(arn), is_prefix }
     }
 }
 

@@ -72,7 +72,9 @@ impl Visit {
     pub async fn allow_all(&self, mut needs: Vec<Need>) -> Result<()> {
         self.judge(&needs).await?;
         needs.iter().filter(|need| !need.is_implied).for_each(|need| _ = self.record(step(need, false)));
-        self.granted.lock().append(&mut needs);
+        let mut granted = self.granted.lock();
+        needs.append(&mut granted);
+        *granted = needs;
         Ok(())
     }
 

@@ -14,6 +14,8 @@ use crate::{Auth, Caller, Need, Refusal};
 
 /// What the audit log calls a login, and an operation that is open to every user. No policy governs it.
 const AUTHENTICATE: &str = "auth:Authenticate";
+/// A record's error until its request has ended.
+pub const NO_ANSWER: &str = "no answer";
 const DETAIL_BYTES: usize = 4096;
 
 type Result<T> = std::result::Result<T, Refusal>;
@@ -48,7 +50,7 @@ pub struct Permit(usize);
 
 impl Auth {
     pub fn visit(self: &Arc<Self>, source: IpAddr, request_id: String) -> Visit {
-        let error = "no answer".to_owned();
+        let error = NO_ANSWER.to_owned();
         let trail =
             self.engine.trail(AuditEvent { request_id, source: source.to_string(), error, ..Default::default() });
         Visit { auth: self.clone(), source, trail, standing: Mutex::default(), granted: Mutex::default() }
@@ -112,6 +114,11 @@ impl Visit {
     /// For one of several things that were allowed, which has ended so, however the request may end.
     pub fn settle(&self, Permit(step): Permit, error: Option<&str>) {
         self.trail.event().steps[step].error = Some(error.unwrap_or_default().to_owned());
+    }
+
+    /// For work whose outcome the request's status does not tell.
+    pub fn settle_all(&self, error: &str) {
+        self.trail.event().steps.iter_mut().for_each(|step| step.error = Some(error.to_owned()));
     }
 
     /// `error` is empty if the request succeeded.

@@ -13,9 +13,10 @@ mod trail;
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use prost::Message;
 use varve_proto::audit_event::Step;
-use varve_proto::{AuditChunk, AuditEvent, AuditEvents};
+use varve_proto::{AuditChunk, AuditEvent};
 
 pub(crate) use self::batches::Batches;
 pub use self::search::{AuditFilter, AuditPage};
@@ -92,16 +93,26 @@ fn record<'a>(sequence: u64, event: &'a AuditEvent, step: &'a Step, commit: &'a 
     AuditRecord { sequence, time_ms: event.time_ms, texts }
 }
 
+/// `AuditEvents`, so that each event can be decoded into the same strings.
+#[derive(Message)]
+struct Undecoded {
+    #[prost(bytes = "bytes", repeated, tag = 1)]
+    events: Vec<Bytes>,
+}
+
 /// Gives a chunk's records, newest first.
 fn each_record(chunk: &AuditChunk, mut take: impl FnMut(AuditRecord<&str>) -> Result<()>) -> Result<()> {
     let plain = chunk.compressed.then(|| zstd::decode_all(&chunk.events[..])).transpose().map_err(Error::bad_answer)?;
-    let events = AuditEvents::decode(&plain.as_ref().unwrap_or(&chunk.events)[..]).map_err(Error::bad_answer)?.events;
+    let encoded = plain.map_or_else(|| Bytes::copy_from_slice(&chunk.events), Bytes::from);
+    let events = Undecoded::decode(encoded).map_err(Error::bad_answer)?.events;
     let span = chunk.span.unwrap_or_default();
-    let mut sequences = (span.first..span.end()).rev();
-    for event in events.iter().rev() {
+    let (mut sequences, mut event) = ((span.first..span.end()).rev(), AuditEvent::default());
+    for encoded in events.iter().rev() {
+        event.clear();
+        event.merge(&encoded[..]).map_err(Error::bad_answer)?;
         let commit = hex::encode(&event.commit);
         for (step, sequence) in event.steps.iter().rev().zip(&mut sequences) {
-            take(record(sequence, event, step, &commit))?;
+            take(record(sequence, &event, step, &commit))?;
         }
     }
     Ok(())

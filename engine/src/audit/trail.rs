@@ -14,6 +14,8 @@ pub struct Trail {
     batches: Arc<Batches>,
     event: Mutex<AuditEvent>,
     settled: AtomicBool,
+    /// A change has been sent to the nodes.
+    sent: AtomicBool,
 }
 
 impl Trail {
@@ -28,6 +30,14 @@ impl Trail {
 
     pub fn settle(&self) {
         self.settled.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn note_sent(&self) {
+        self.sent.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn has_sent(&self) -> bool {
+        self.sent.load(Ordering::Relaxed)
     }
 
     /// What cannot be recorded must not be done.
@@ -52,6 +62,11 @@ impl Drop for Trail {
 impl Engine {
     pub fn trail(&self, event: AuditEvent) -> Trail {
         let event = Mutex::new(AuditEvent { time_ms: now_ms(), ..event });
-        Trail { batches: self.audit_batches.clone(), event, settled: AtomicBool::new(false) }
+        Trail {
+            batches: self.audit_batches.clone(),
+            event,
+            settled: AtomicBool::new(false),
+            sent: AtomicBool::new(false),
+        }
     }
 }

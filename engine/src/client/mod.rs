@@ -24,7 +24,7 @@ use self::queue::Queue;
 pub use self::transport::Nodes;
 use self::transport::{REPLACED, Transport};
 pub use self::turn::Turn;
-use crate::{Actor, Error, Result, Trail};
+use crate::{Actor, Error, Result, Trail, Warrant};
 
 pub struct Client {
     transport: Arc<Transport>,
@@ -54,13 +54,9 @@ impl Client {
 
     /// The actor's audit records go in the same log entry, unless this is only a write to an object.
     pub async fn execute_as<T: FromReply<outcome::Kind>>(&self, actor: &Actor, kind: command::Kind) -> Result<T> {
-        // Work that has been recorded, as an import is at its start, runs to its end.
-        let warrant = actor.warrant.as_ref().filter(|warrant| !warrant.trail().is_settled());
-        if let Some(confirmation) = warrant.and_then(|warrant| warrant.confirm()) {
-            confirmation.await?;
-        }
+        actor.confirm().await?;
         let is_batched = matches!(kind, command::Kind::Stage(_) | command::Kind::OpenUpload(_));
-        let trail = warrant.filter(|_| !is_batched).map(|warrant| warrant.trail());
+        let trail = actor.open_warrant().map(Warrant::trail).inspect(|trail| trail.note_sent()).filter(|_| !is_batched);
         let audit = trail.map(Trail::for_change);
         let reply = self.submit(pb::Command { kind: Some(kind), actor: Some(actor.record.clone()), audit }).await?;
         trail.inspect(|trail| trail.settle());

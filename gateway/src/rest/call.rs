@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::extract::{FromRequest, FromRequestParts, MatchedPath, RawPathParams, Request};
 use http::request::Parts;
@@ -33,6 +33,8 @@ pub struct Asking {
     route: Option<MatchedPath>,
     query: Query,
     segments: RawPathParams,
+    /// Both its rule and its handler ask for it.
+    reference: OnceLock<RefExpr>,
 }
 
 /// A request that has been allowed.
@@ -72,7 +74,8 @@ impl FromRequestParts<Arc<Shared>> for Asking {
         Ok(Self {
             visit: parts
                 .extensions
-                .remove()
+                .get()
+                .cloned()
                 .ok_or_else(|| Error::Internal("a request was not authenticated".into()))?,
             method: parts.method.clone(),
             headers: std::mem::take(&mut parts.headers),
@@ -80,6 +83,7 @@ impl FromRequestParts<Arc<Shared>> for Asking {
             route: parts.extensions.remove(),
             query: Query::of(&parts.uri)?,
             segments: segments.map_err(|rejection| Failure::bad_request(rejection.body_text()))?,
+            reference: OnceLock::new(),
         })
     }
 }
@@ -170,7 +174,14 @@ impl Asking {
     }
 
     pub fn reference(&self) -> Result<RefExpr> {
-        self.segment("ref")
+        self.parsed_reference().cloned()
+    }
+
+    pub fn parsed_reference(&self) -> Result<&RefExpr> {
+        match self.reference.get() {
+            Some(reference) => Ok(reference),
+            None => self.segment("ref").map(|parsed| self.reference.get_or_init(|| parsed)),
+        }
     }
 
     /// Each value of a parameter in the query. Clients send an empty one for one that is not set.
@@ -240,9 +251,12 @@ impl<T: DeserializeOwned, S: Sync, const BYTES: usize> FromRequest<S> for Payloa
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let actor = request.extensions().get::<Arc<Visit>>().map(|visit| visit.actor(false)).unwrap_or_default();
         let bytes = axum::body::to_bytes(request.into_body(), BYTES).await;
         let bytes = bytes
             .map_err(|error| Failure::bad_request(format!("cannot read a body of up to {BYTES} bytes: {error}")))?;
+        // It may have been long in coming.
+        actor.confirm().await?;
         let json = if matches!(bytes.trim_ascii(), b"" | b"null") { b"{}" } else { &bytes[..] };
         serde_json::from_slice(json)
             .map(Self)

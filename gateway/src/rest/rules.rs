@@ -21,8 +21,9 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
     let new_head = || Result::Ok(Need::to_set_head(&asking.repository()?, &asking.branch()?));
     let tag = |action: Action| Result::Ok(action.on_tag(&asking.repository()?, &asking.segment("tag")?));
     let object = |action: Action, path: &str| Result::Ok(action.on_object(&asking.repository()?, path));
-    let read =
-        |action| Result::Ok(object(action, asking.required::<ObjectPath>("path")?.as_str())?.at(asking.reference()?));
+    let read = |action| {
+        Result::Ok(object(action, asking.required::<ObjectPath>("path")?.as_str())?.at(asking.parsed_reference()?))
+    };
     let user = |action: Action| action.on_identity(IdentityKind::User, asking.segment_text("user"));
     let group = |action: Action| action.on_identity(IdentityKind::Group, asking.segment_text("group"));
     let policy = |action: Action| action.on_identity(IdentityKind::Policy, asking.segment_text("policy"));
@@ -44,7 +45,7 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
             vec![asking.on_path(WriteObject, "path")?]
         }
         "deleteObject" => vec![asking.on_path(DeleteObject, "path")?],
-        "listObjects" | "getPrefixTotals" | "diffRefs" => vec![repository(ListObjects)?.at(asking.reference()?)],
+        "listObjects" | "getPrefixTotals" | "diffRefs" => vec![repository(ListObjects)?.at(asking.parsed_reference()?)],
         "diffBranch" => vec![repository(ListObjects)?.at(asking.branch()?)],
         // The files tell where each object of the folder is.
         "createSymlinkFile" => {
@@ -82,7 +83,7 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
         }
         "deleteBranch" => vec![branch(DeleteBranch)?, new_head()?],
         "importCancel" => vec![branch(ImportCancel)?],
-        "getCommit" => vec![repository(ReadCommit)?.at(asking.reference()?)],
+        "getCommit" => vec![repository(ReadCommit)?.at(asking.parsed_reference()?)],
         "logCommits" => vec![ReadBranch.on_ref(&asking.repository()?, &asking.reference()?)],
         "findMergeBase" => vec![repository(ListCommits)?],
         "listTags" => vec![repository(ListTags)?],

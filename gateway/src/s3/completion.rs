@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use s3s::dto::{ChecksumType, CompleteMultipartUploadInput, CompleteMultipartUploadOutput, CompletedPart, ETag};
 use s3s::{S3Request, S3Result, s3_error};
+use varve_auth::NO_ANSWER;
 use varve_engine::{Chosen, Completion, Part};
 use varve_model::Entry;
 
@@ -83,6 +84,14 @@ pub async fn complete(
     let mut completion = completion.map(|entry| Ok(output(bucket, key, location, entry.map_err(from_engine)?))).boxed();
     match tokio::time::timeout(QUICK_COMPLETION, &mut completion).await {
         Ok(output) => output,
-        Err(_) => Ok(CompleteMultipartUploadOutput { future: Some(completion), ..Default::default() }),
+        Err(_) => {
+            // The status will be 200, whatever becomes of it.
+            let visit = gate.visit.clone();
+            visit.settle_all(NO_ANSWER);
+            let settle = move |result: &S3Result<_>| {
+                visit.settle_all(result.as_ref().map_or_else(|error| error.code().as_str(), |_| ""))
+            };
+            Ok(CompleteMultipartUploadOutput { future: Some(completion.inspect(settle).boxed()), ..Default::default() })
+        }
     }
 }

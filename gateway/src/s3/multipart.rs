@@ -5,7 +5,7 @@ use s3s::dto::{
 };
 use s3s::{S3Request, S3Response, S3Result, s3_error};
 use tokio::sync::oneshot;
-use varve_engine::{Content, Engine, NewUpload, Part, Upload};
+use varve_engine::{Content, NewUpload, Part, Upload};
 
 use super::checksum::{self, Algorithm, Digests};
 use super::error::{from_engine, invalid};
@@ -48,7 +48,7 @@ pub async fn create(
 }
 
 async fn add_part(
-    engine: &Engine,
+    gate: &Gate,
     upload: &Upload,
     number: i32,
     (content, digests): (Content, oneshot::Receiver<Digests>),
@@ -56,6 +56,7 @@ async fn add_part(
     if content.length.is_none() {
         return Err(s3_error!(MissingContentLength, "a part's length must be given"));
     }
+    let (engine, content) = (&gate.engine, content.confirmed_for(gate.actor()));
     let mut part = engine.store_part(upload, number.try_into().unwrap_or(0), content).await.map_err(from_engine)?;
     part.checksums = digests.await.unwrap_or_default();
     engine.record_part(upload, part.clone()).await.map_err(from_engine)?;
@@ -69,7 +70,7 @@ pub async fn upload_part(
     let (body, input) = (request.input.body.take(), &request.input);
     let upload = find(gate, &input.bucket, &input.key, &input.upload_id).await?;
     let content = checksum::verified(&request, body, &upload.record.checksum_algorithm)?;
-    let part = add_part(&gate.engine, &upload, input.part_number, content).await?;
+    let part = add_part(gate, &upload, input.part_number, content).await?;
     let output = UploadPartOutput { e_tag: etag(&part), ..Default::default() };
     Ok(S3Response::with_headers(output, checksum::response_headers(&part.checksums)))
 }
@@ -81,7 +82,7 @@ pub async fn copy_part(gate: &Gate, request: S3Request<UploadPartCopyInput>) -> 
     let range = download::copy_range(input.copy_source_range.as_deref(), source.entry.size).map_err(invalid)?;
     let content = source.content(range).await.map_err(from_engine)?;
     let content = checksum::hashed(content, Vec::new(), &upload.record.checksum_algorithm, || None)?;
-    let part = add_part(&gate.engine, &upload, input.part_number, content).await?;
+    let part = add_part(gate, &upload, input.part_number, content).await?;
     let [checksum_crc32, checksum_crc32c, checksum_crc64nvme, checksum_sha1, checksum_sha256] =
         checksum::encoded(&part.checksums);
     let (e_tag, last_modified) = (etag(&part), Some(timestamp(part.modified_ms)));

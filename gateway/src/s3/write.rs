@@ -147,7 +147,7 @@ async fn delete_key(gate: &Gate, bucket: &str, key: &str, precondition: &Precond
             gate.visit.settle(permit, None);
             return Ok(Ok(()));
         }
-        Err(error @ (Error::RepositoryNotFound | Error::Revoked(_) | Error::Unavailable(_) | Error::Overloaded)) => {
+        Err(error @ (Error::RepositoryNotFound | Error::Unavailable(_) | Error::Overloaded)) => {
             return Err(from_engine(error));
         }
         Err(error) => error,
