@@ -139,12 +139,15 @@ def test_a_client_that_hangs_up_leaves_one_true_record(lake, repo, route, action
             re.split("/(?:object|branch)/", one["resource"])[1] for one in records(lake, **deletes) if not one["error"]
         ]
 
-    names, deletes = [f"n{number}" for number in range(40)], {"repository": repo.name, "action": action}
-    for number, name in enumerate(names):
+    # Each client waits longer than the last, until ten have waited long enough, however slow the machine is.
+    names, made, deletes = [], 0, {"repository": repo.name, "action": action}
+    while made < 10:
+        names.append(name := f"n{len(names)}")
         repo.upload("main", name, b"") if route else repo.branch(name)
         target = f"/api/v1/repositories/{repo.name}/branches/{route}{name}"
         with Exchange(lake.address, "DELETE", target, basic_auth(lake.keys)):
-            time.sleep(number / 4000)
+            time.sleep(0.0001 * 1.15 ** len(names))
+        made += not is_there(name)
     wait_for("a record of each delete", lambda: sorted(recorded()) == sorted(set(names) - set(filter(is_there, names))))
     assert recorded()
     resources = columns(records(lake, **deletes), "resource")
