@@ -5,7 +5,7 @@ CARGO := scripts/with-rust cargo
 CARGO_WITH_LINTERS := scripts/with-rust --linters cargo
 # With the tests, so that it shares their dependencies, which have more features.
 BUILD_DEBUG := $(CARGO) build --workspace --all-targets --locked
-PYTEST := scripts/with-minio scripts/with-emulators scripts/with-s3-tools scripts/with-python pytest
+PYTEST := scripts/with-minio scripts/with-emulators scripts/with-s3-tools scripts/with-prometheus scripts/with-python pytest
 # Each worker starts its own servers, and takes one test at a time. PYTEST_ARGS='-n 0' runs without workers.
 PYTEST_WORKERS := --numprocesses auto --maxprocesses 4 --maxschedchunk 1
 CHAOS := scripts/with-minio scripts/with-chaos-tools

@@ -1,6 +1,7 @@
 """SIGTERM finishes what is in flight."""
 
 from harness.cluster import Cluster
+from harness.metrics import MetricsPort
 from harness.polling import wait_for
 from harness.rest import status_of
 from harness.serve import Serve
@@ -27,3 +28,24 @@ def test_an_upload_in_flight_finishes(deployment, sandbox, minio):
     gateway.start()
     gateway.wait_until("to be ready", lambda: status_of(lake.address, "/_ready") == 200)
     assert repo.read("main", "a") == b"before after"
+
+
+def test_during_the_delay_it_serves_and_tells_everyone_to_leave(sandbox):
+    port = MetricsPort()
+    serve = Serve(sandbox, "--shutdown-delay", "10m", *port.flags)
+    repo = serve.lake.new_repository()
+    assert port.is_ready()
+    assert "connection" not in repo.send("GET", "/branches/main").headers
+
+    serve.process.terminate()
+    wait_for("the gateway to be unready", lambda: status_of(serve.address, "/_ready") == 503)
+    assert not port.is_ready()
+    answer = repo.send("POST", "/branches/main/commits", json={"message": "m", "allow_empty": True})
+    assert (answer.status, answer.headers["connection"]) == (201, "close")
+    serve.kill()
+
+
+def test_after_the_delay_it_stops(sandbox):
+    serve = Serve(sandbox, "--shutdown-delay", "100ms")
+    serve.process.terminate()
+    serve.process.wait_for_clean_exit()

@@ -1,6 +1,6 @@
 //! A user, with their rights and the key that they came by, and the cache of these.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use aws_lc_rs::digest::{Digest, SHA256, digest};
 use prost::Message;
@@ -8,6 +8,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use subtle::ConstantTimeEq;
 use varve_engine::{CatalogVersion, Error, Holder, Identity, IdentityKind, Principal, Result};
+use varve_telemetry::metrics::Lookups;
 
 use crate::Auth;
 use crate::policy::Rights;
@@ -84,7 +85,8 @@ impl Callers {
 impl Auth {
     /// `kind` is that of a key or a user.
     pub(crate) fn cached_caller(&self, kind: IdentityKind, name: &str) -> Option<Arc<Caller>> {
-        self.callers.of(kind).get(name).filter(|caller| self.engine.trusts(caller.version))
+        static LOOKUPS: LazyLock<Lookups> = LazyLock::new(|| Lookups::of("identity"));
+        LOOKUPS.count(self.callers.of(kind).get(name).filter(|caller| self.engine.trusts(caller.version)))
     }
 
     /// As the leader has it now.

@@ -15,6 +15,7 @@ use object_store::{Attribute, Attributes, GetOptions, ObjectStore, ObjectStoreEx
 use varve_model::Invalid;
 
 use crate::error::status_of;
+use crate::observed::observed;
 use crate::parts::Parts;
 use crate::presign::Grant;
 use crate::{Body, Error, Result};
@@ -171,7 +172,7 @@ pub fn pages<F: Future<Output = Result<Page>> + Send>(
     Box::pin(async_stream::try_stream! {
         let mut token = None;
         loop {
-            let page = fetch(token);
+            let page = observed("list", "", fetch(token));
             let page = page.await?;
             for file in page.files {
                 yield file;

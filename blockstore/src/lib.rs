@@ -22,6 +22,7 @@ mod error;
 mod gcs;
 mod location;
 mod namespace;
+mod observed;
 mod owner;
 mod part_files;
 mod parts;

@@ -3,12 +3,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryFutureExt, stream};
 use object_store::path::Path;
 use varve_model::{Entry, Invalid, now_ms, random_name};
 
 use crate::backend::{Backend, File, Stat, Writing};
 use crate::location::{Location, Store};
+use crate::observed::observed;
 use crate::places::Places;
 use crate::upload::{self, Buffers};
 use crate::{Body, Error, Result};
@@ -102,19 +103,21 @@ impl Namespace {
     /// Reads a small file whole.
     pub async fn read(&self, address: &str) -> Result<Bytes> {
         self.calls.reads.fetch_add(1, Ordering::Relaxed);
-        self.backend.read(&self.path(address)?).await
+        observed("read", address, self.backend.read(&self.path(address)?)).await
     }
 
     /// The names and sizes of the files in a folder that holds few.
     pub async fn list(&self, folder: &str) -> Result<Vec<(String, u64)>> {
         self.calls.reads.fetch_add(1, Ordering::Relaxed);
-        let files = self.backend.objects().list_with_delimiter(Some(&self.path(folder)?)).await?.objects;
+        let path = self.path(folder)?;
+        let files = observed("list", folder, self.backend.objects().list_with_delimiter(Some(&path)).err_into());
+        let files = files.await?.objects;
         Ok(files.iter().filter_map(|file| Some((file.location.filename()?.to_owned(), file.size))).collect())
     }
 
     async fn stat(&self, address: &str) -> Result<Stat> {
         let (backend, file) = self.reading(address)?;
-        backend.stat(&file).await
+        observed("stat", address, backend.stat(&file)).await
     }
 
     pub async fn size(&self, address: &str) -> Result<u64> {
@@ -129,7 +132,7 @@ impl Namespace {
     /// In a directory this reads the whole file, for its ETag.
     pub async fn describe(&self, address: &str) -> Result<Described> {
         let (backend, file) = self.reading(address)?;
-        let Stat { size, etag, modified_ms, .. } = backend.describe(&file).await?;
+        let Stat { size, etag, modified_ms, .. } = observed("stat", address, backend.describe(&file)).await?;
         Ok(Described { size, etag, modified_ms })
     }
 
@@ -144,7 +147,7 @@ impl Namespace {
             return self.locate(address).map(|_| stream::empty().boxed());
         }
         let (backend, file) = self.reading(address)?;
-        let (found, body) = backend.download(&file, range).await?;
+        let (found, body) = observed("download", address, backend.download(&file, range)).await?;
         match size.filter(|&size| size != found) {
             Some(size) => Err(Error::NotFound(format!("{} of {size} bytes, but one of {found}", file.path))),
             None => Ok(body),
@@ -153,7 +156,8 @@ impl Namespace {
 
     /// Writes a small file whole.
     pub async fn write(&self, address: &str, content: Bytes) -> Result<()> {
-        self.writing().put(&self.path(address)?, content.into(), &Writing::default()).await.map(drop)
+        let (path, writing) = (self.path(address)?, Writing::default());
+        observed("write", address, self.writing().put(&path, content.into(), &writing)).await.map(drop)
     }
 
     /// Stores a stream as one file. `length`, if known, only saves memory.
@@ -176,11 +180,11 @@ impl Namespace {
         }
         let chunks = self.buffers.chunks(body, self.backend.chunk_bytes(), length);
         let writing = Writing { only_new, class: self.class.clone() };
-        upload::store(self.writing(), &self.path(address)?, &writing, chunks).await
+        observed("upload", address, upload::store(self.writing(), &self.path(address)?, &writing, chunks)).await
     }
 
     pub async fn delete(&self, address: &str) -> Result<()> {
-        match self.writing().delete(&self.path(address)?).await {
+        match observed("delete", address, self.writing().delete(&self.path(address)?)).await {
             Err(Error::NotFound(_)) => Ok(()),
             other => other,
         }

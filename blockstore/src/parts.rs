@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use varve_model::Invalid;
 
+use crate::observed::observed;
 use crate::{Body, Namespace, Result};
 
 const PART_NUMBERS: u32 = 10_000;
@@ -50,13 +51,15 @@ pub(crate) fn check_number(number: u32) -> Result<()> {
 impl Namespace {
     pub async fn open_multipart(&self) -> Result<MultipartUpload> {
         let address = Self::new_address();
-        Ok(MultipartUpload { id: self.backend.parts().open(self, &address).await?, address })
+        let id = observed("open_multipart", &address, self.backend.parts().open(self, &address)).await?;
+        Ok(MultipartUpload { id, address })
     }
 
     /// Stores a part of exactly `size` bytes. If the body fails, an earlier part of that number stays usable.
     pub async fn put_part(&self, upload: &MultipartUpload, number: u32, size: u64, body: Body) -> Result<StoredPart> {
         check_number(number)?;
-        Ok(StoredPart { number, size, id: self.backend.parts().put(self, upload, number, size, body).await? })
+        let put = self.backend.parts().put(self, upload, number, size, body);
+        Ok(StoredPart { number, size, id: observed("upload_part", &upload.address, put).await? })
     }
 
     /// Joins the parts, whose numbers may have gaps, and returns the object's address. It may be called
@@ -66,12 +69,12 @@ impl Namespace {
             return Err(Invalid("an upload needs at least one part, and its parts in rising order".into()).into());
         }
         parts.iter().try_for_each(|part| check_number(part.number))?;
-        self.backend.parts().complete(self, upload, parts).await
+        observed("complete_multipart", &upload.address, self.backend.parts().complete(self, upload, parts)).await
     }
 
     /// Frees the parts. An object that was completed from them stays.
     pub async fn abort_multipart(&self, upload: &MultipartUpload) -> Result<()> {
-        self.backend.parts().abort(self, upload).await
+        observed("abort_multipart", &upload.address, self.backend.parts().abort(self, upload)).await
     }
 
     /// Frees whatever a completed upload has left behind.

@@ -11,6 +11,7 @@ use varve_model::Invalid;
 use crate::backend::{Listing, Stat};
 use crate::location::Store;
 use crate::namespace::RESERVED;
+use crate::observed::observed;
 use crate::places::{Places, is_reserved};
 use crate::{Error, Result};
 
@@ -103,7 +104,7 @@ impl Source {
             return Err(Error::NotFound(self.store.url(&self.key)));
         }
         let (backend, file) = self.places.foreign(&self.address()).map_err(|rule| unusable(&self.key, rule))?;
-        self.found(&self.key, name_start(&self.key), backend.describe(&file).await?)
+        self.found(&self.key, name_start(&self.key), observed("stat", &self.key, backend.describe(&file)).await?)
     }
 
     /// The objects under the prefix, from the one that follows the [`Found::key`] `after`.

@@ -24,6 +24,7 @@ pub async fn run(args: args::Gateway) -> anyhow::Result<()> {
     let blockstore = args.api.open_blockstore(&args.blockstore)?;
     let api = Api::new(nodes, blockstore, disk_cache(&args.api)?, secrets, Entrances::of(&args.api)?, &args.api);
     let listener = process::listen(&args.listen).await?;
+    args.telemetry.monitor().await?.watch(vec![api.gateway.clone()]);
     let address = listener.local_addr()?;
     let on_ready = |has_admin: bool, _| {
         tracing::info!(listen = %address, "gateway ready");
@@ -70,7 +71,8 @@ pub fn disk_cache(settings: &ApiSettings) -> anyhow::Result<Option<DiskCache>> {
 pub struct Api {
     engine: Arc<Engine>,
     auth: Arc<Auth>,
-    http: Settings,
+    pub gateway: Arc<Gateway>,
+    shutdown_delay: Duration,
     shutdown_timeout: Duration,
 }
 
@@ -105,16 +107,19 @@ impl Api {
             s3_domains: settings.s3_domains.clone(),
             cors_origins: settings.cors_origins.clone(),
             max_requests: settings.max_requests.map(Into::into),
+            log_requests: settings.log_requests,
             public_url: settings.public_url.clone(),
             encryption: settings.encryption.s3_encryption.as_ref().map(|encryption| match encryption {
                 Encryption::S3 => "AES256",
                 Encryption::Kms(_) => "aws:kms",
             }),
         };
+        let auth = Arc::new(Auth::new(engine.clone(), logins));
         Self {
-            http,
-            auth: Arc::new(Auth::new(engine.clone(), logins)),
+            gateway: Gateway::new(engine.clone(), auth.clone(), http),
+            auth,
             engine,
+            shutdown_delay: settings.shutdown_delay,
             shutdown_timeout: settings.shutdown_timeout,
         }
     }
@@ -128,9 +133,9 @@ impl Api {
         on_ready: impl FnOnce(bool, bool),
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
-        let gateway = Gateway::new(self.engine.clone(), self.auth.clone(), self.http.clone());
+        let (gateway, closing) = (&self.gateway, CancellationToken::new());
         let serving =
-            tokio::spawn(gateway.clone().serve(listener, process::open_files(), stop.clone().cancelled_owned()));
+            tokio::spawn(gateway.clone().serve(listener, process::open_files(), closing.clone().cancelled_owned()));
         let start = async {
             // This fails with the wrong encryption secret, and so comes before the blockstore is taken over.
             let has_admin = async || patiently(async || self.auth.has_admin().await).await;
@@ -151,10 +156,15 @@ impl Api {
             start.await?;
             std::future::pending().await
         };
+        let leave = async {
+            stop.cancelled().await;
+            gateway.begin_leaving();
+            tokio::time::sleep(self.shutdown_delay).await;
+        };
         tokio::select! {
             result = run => return result,
             error = self.engine.failed() => return Err(error.into()),
-            () = stop.cancelled() => {}
+            () = leave => closing.cancel(),
         }
         let drain = async {
             let _ = serving.await;

@@ -10,8 +10,12 @@ mod node;
 mod output;
 mod process;
 mod serve;
+mod smoke_test;
 
 use std::process::ExitCode;
+
+use tracing::Level;
+use varve_telemetry::{LogFormat, Settings};
 
 use crate::args::Command;
 
@@ -22,15 +26,16 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> ExitCode {
     let run = |args: args::Varve| {
-        let is_server = matches!(args.command, Command::Serve(_) | Command::Node(_) | Command::Gateway(_));
-        process::run(is_server, dispatch(args.command))
+        let of_server = args.command.telemetry().map(|(telemetry, service)| telemetry.settings(service));
+        let settings = of_server.unwrap_or(Settings { level: Level::WARN, format: LogFormat::Text, export: None });
+        process::run(settings, dispatch(args.command))
     };
     let error = match config_file::parse_args().and_then(run) {
         Ok(()) => return ExitCode::SUCCESS,
         Err(error) if matches!(error.downcast_ref(), Some(varve_node::Error::Restart)) => process::start_again(),
         Err(error) => error,
     };
-    eprintln!("error: {error:#}");
+    varve_telemetry::last_words(format_args!("{error:#}"));
     ExitCode::FAILURE
 }
 
@@ -41,5 +46,6 @@ async fn dispatch(command: Command) -> anyhow::Result<()> {
         Command::Gateway(args) => gateway::run(args).await,
         Command::Cluster(command) => cluster::run(command).await,
         Command::Fsck(args) => fsck::run(args).await,
+        Command::SmokeTest(args) => smoke_test::run(args).await,
     }
 }

@@ -1,6 +1,5 @@
 //! What every command's process needs: a runtime, a log, signals and sockets.
 
-use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
@@ -10,27 +9,21 @@ use socket2::SockRef;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
 use varve_proto::rpc::Address;
+use varve_telemetry::{Settings, Telemetry};
 
-/// Both libraries log ordinary events, such as a missing key or a peer that is down, as errors. What matters
-/// of that, Varve logs itself.
-const QUIET_LIBRARIES: &str = "openraft=off,s3s=off,object_store=warn";
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Connections that wait to be accepted. A client that finds no room tries again only after a second or more.
 const BACKLOG: i32 = 4096;
 
-pub fn run(is_server: bool, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    let (level, extra) = (if is_server { "info" } else { "warn" }, std::env::var("VARVE_LOG").unwrap_or_default());
-    let filter = EnvFilter::try_new(format!("{level},{QUIET_LIBRARIES},{extra}"));
-    let filter = filter.context("VARVE_LOG is not a valid filter")?;
-    let colour = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(colour).init();
+pub fn run(telemetry: Settings, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     // The usual soft limit of 1,024 is far below the hard one. Where it cannot be raised, `open_files` tells.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let runtime = tokio::runtime::Runtime::new()?;
+    let telemetry = runtime.block_on(async { Telemetry::start(telemetry) })?;
     let result = runtime.block_on(command);
+    telemetry.stop();
     runtime.shutdown_timeout(EXIT_TIMEOUT);
     result
 }

@@ -29,11 +29,15 @@ pub async fn run(args: args::Serve) -> anyhow::Result<()> {
         None => None,
     };
     let listener = process::listen(&args.listen).await;
-    let data = match listener {
-        Err(_) if !args.data_dir.exists() => return listener.map(drop),
+    let ports = match listener {
+        Ok(listener) => args.telemetry.monitor().await.map(|monitor| (listener, monitor)),
+        Err(error) => Err(error),
+    };
+    let data = match ports {
+        Err(_) if !args.data_dir.exists() => return ports.map(drop),
         _ => Arc::new(DataDir::open(&args.data_dir)?),
     };
-    let listener = listener?;
+    let (listener, monitor) = ports?;
     let blockstore = blockstore.map_or_else(|| open_blockstore(&blockstore::inside(data.path())?), Ok)?;
     blockstore::refuse_around(&blockstore, data.path())?;
     let secrets = args.api.secrets.secrets(|| stored_secret(&data))?;
@@ -45,6 +49,7 @@ pub async fn run(args: args::Serve) -> anyhow::Result<()> {
         node.listen_for_operators(listener, secret);
     }
     let api = Api::new(Nodes::InProcess(node.metadata()), blockstore, disk_cache, secrets, entrances, &args.api);
+    monitor.watch(vec![node.health(), api.gateway.clone()]);
     let (address, admin) = (listener.local_addr()?, configured.clone().unwrap_or_else(KeyPair::generate));
     let on_ready = |_, created: bool| {
         output::print(&banner(scheme, address, Some(&admin).filter(|_| created && configured.is_none())))

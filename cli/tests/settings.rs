@@ -21,11 +21,11 @@ fn words_after<'a>(text: &'a str, mark: &str) -> BTreeSet<&'a str> {
 
 #[test]
 fn every_flag_has_its_variable_and_is_in_the_manual() {
-    let cluster = "status add-learner promote remove transfer-leader snapshot verify backup backups restore recover \
-                   recover-admin reencrypt";
+    let cluster = "status add-learner promote remove set-members transfer-leader snapshot verify backup backups restore \
+                   recover recover-admin reencrypt";
     let listed = varve(&["cluster", "--help"], "");
     assert_eq!(words_after(&listed, "\n  "), cluster.split(' ').chain(["help", "-h", ""]).collect());
-    let commands = ["serve", "node", "gateway", "fsck"].map(|command| vec![command]).into_iter();
+    let commands = ["serve", "node", "gateway", "fsck", "smoke-test"].map(|command| vec![command]).into_iter();
     let commands = commands.chain(cluster.split(' ').map(|command| vec!["cluster", command]));
     let help: String = commands.map(|command| varve(&[&command[..], &["--help"]].concat(), "")).collect();
     let flags = words_after(&help, "\n      --");
@@ -66,6 +66,9 @@ fn bad_settings_are_named() {
         first_line("cluster backup --nodes 127.0.0.1:1", ""),
         first_line("cluster restore --data-dir new --file absent", ""),
         first_line("serve --admin-access-key-id only", ""),
+        first_line("serve", "trace-sample-ratio = 1.5"),
+        first_line("serve --otlp-endpoint collector:4318", ""),
+        first_line("serve --log-format xml", ""),
         first_line("node --data-dir d --listen 127.0.0.1:1 --peers 127.0.0.1:1", ""),
     ];
     insta::assert_snapshot!(said.join("\n"), @r#"
@@ -82,6 +85,9 @@ fn bad_settings_are_named() {
     error: say where the backup is to go: give --file or --blockstore
     error: cannot read "absent": No such file or directory (os error 2)
     error: VARVE_ADMIN_ACCESS_KEY_ID and VARVE_ADMIN_SECRET_ACCESS_KEY must be set together
+    error: invalid value '1.5' for '--trace-sample-ratio <RATIO>': it must be a number from 0 to 1
+    error: invalid value 'collector:4318' for '--otlp-endpoint <URL>': it must be a URL such as http://collector:4318
+    error: invalid value 'xml' for '--log-format <FORMAT>': it must be text or json
     error: the cluster secret is missing: set VARVE_CLUSTER_SECRET to the same random text for every node and gateway
     "#);
 }

@@ -11,6 +11,7 @@ _FOREIGN_PREFIXES = (
     "LAKECTL_",
     "LAKEFS_",
     "MINIO_",
+    "OTEL_",
     "RCLONE_",
     "RUST_LOG",
     "VARVE_",
@@ -52,6 +53,14 @@ def aws_binary() -> str:
 
 def rclone_binary() -> str:
     return _program("VARVE_TEST_RCLONE")
+
+
+def prometheus_binary() -> str:
+    return _program("VARVE_TEST_PROMETHEUS")
+
+
+def promtool_binary() -> str:
+    return _program("VARVE_TEST_PROMTOOL")
 
 
 def _program(variable: str) -> str:

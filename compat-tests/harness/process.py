@@ -101,7 +101,7 @@ class Process:
         """The unexpected errors and the panics logged since the last call."""
         lines = self.log().split("\n")[self._checked_lines : -1]
         self._checked_lines += len(lines)
-        marks = ["panicked"] if self.errors_expected else ["panicked", " ERROR "]
+        marks = ["panicked"] if self.errors_expected else ["panicked", " ERROR ", '"level":"ERROR"']
         return [f"{self.name}: {line}" for line in lines if any(mark in line for mark in marks)]
 
     def _started(self) -> subprocess.Popen[bytes]:

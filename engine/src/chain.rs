@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use varve_model::{BranchName, Commit};
 use varve_proto as pb;
+use varve_telemetry::Step;
 
 use crate::landing::{Context, Landing, Operation, reached};
 use crate::merge::Merging;
@@ -76,7 +77,8 @@ impl Engine {
             match engine.chains.join(&merge) {
                 Role::Leads(followers) => engine.lead(&merge, followers).await,
                 Role::Follows(outcome) => {
-                    let outcome = engine.client.waiting.track_future(outcome).await;
+                    let outcome = engine.client.waiting.track_future(outcome);
+                    let outcome = Step::part("wait for a chain of merges").around(outcome).await;
                     match outcome.map_err(|lost| Error::Internal(lost.to_string()))? {
                         Some(outcome) => outcome,
                         None => engine.land_in_turn(&merge.landing, &merge.merging).await,

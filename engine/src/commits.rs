@@ -1,6 +1,6 @@
 //! Loading commits, which never change, and so are cached.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use prost::Message;
 use quick_cache::Weighter;
@@ -8,6 +8,7 @@ use quick_cache::sync::Cache;
 use varve_model::{Commit, CommitId};
 use varve_proto as pb;
 use varve_proto::query::Kind as Query;
+use varve_telemetry::metrics::Lookups;
 
 use crate::repository::Repository;
 use crate::{Engine, Error, Result};
@@ -36,7 +37,8 @@ impl CommitCache {
     }
 
     pub fn get(&self, repository: u64, id: CommitId) -> Option<Arc<Commit>> {
-        self.0.get(&(repository, id)).map(|(commit, _)| commit)
+        static LOOKUPS: LazyLock<Lookups> = LazyLock::new(|| Lookups::of("commit"));
+        LOOKUPS.count(self.0.get(&(repository, id))).map(|(commit, _)| commit)
     }
 
     /// Only for commits that the state machine has.

@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use varve_blockstore::Blockstore;
 use varve_ranges::{DiskCache, Shape};
+use varve_telemetry::inherit;
 
 use crate::audit::{AuditSchedule, Batches};
 use crate::backups::BackupSchedule;
@@ -14,6 +15,7 @@ use crate::chain::Chains;
 use crate::client::{Client, Nodes};
 use crate::commits::CommitCache;
 use crate::installation::{Ownership, patiently};
+use crate::metrics::METRICS;
 use crate::paging::Streaks;
 use crate::signing::{EncryptionSecrets, Signer};
 use crate::{Error, Presigning, Result};
@@ -152,6 +154,12 @@ impl Engine {
         self.catalog.is_fresh()
     }
 
+    /// Sets the gauges that nothing else keeps current.
+    pub fn measure(&self) {
+        METRICS.tree_cache_bytes.set(self.tree_cache.bytes() as f64);
+        METRICS.audit_waiting_bytes.set(self.audit_batches.waiting_bytes() as f64);
+    }
+
     /// How many operations can do nothing until another has finished with their branch.
     pub fn waiting_for_branches(&self) -> usize {
         self.client.waiting.len()
@@ -167,7 +175,7 @@ impl Engine {
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
         let slot = self.detached.clone().try_acquire_owned().map_err(|_| Error::Overloaded)?;
-        let task = self.tasks.spawn(async move { (work.await, slot).0 });
+        let task = self.tasks.spawn(inherit(async move { (work.await, slot).0 }));
         task.await.map_err(|error| Error::Internal(error.to_string()))?
     }
 

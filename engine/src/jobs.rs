@@ -2,7 +2,7 @@
 //! saves work.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use tokio::sync::Semaphore;
@@ -10,7 +10,9 @@ use tokio::time::sleep;
 use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
 use varve_proto::{self as pb, JOB_LEASE_MS, Task, task};
+use varve_telemetry::Step;
 
+use crate::metrics::METRICS;
 use crate::resolve::Staged;
 use crate::{Engine, Error, Result};
 
@@ -19,6 +21,18 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const PROMPTED_INTERVAL: Duration = Duration::from_millis(20);
 const RENEW_INTERVAL: Duration = Duration::from_millis(JOB_LEASE_MS / 4);
 const JOBS_AT_ONCE: usize = 4;
+
+fn kind_of(task: &Task) -> &'static str {
+    match task.kind {
+        Some(task::Kind::BackUp(_)) => "backup",
+        Some(task::Kind::ArchiveAudit(_)) => "archive_audit",
+        Some(task::Kind::Activity(_)) => "activity",
+        Some(task::Kind::RemoveRepository(_)) => "remove_repository",
+        Some(task::Kind::ExpireUpload(_)) => "expire_upload",
+        Some(task::Kind::CompactBranch(_)) => "compact",
+        None => "unknown",
+    }
+}
 
 impl Engine {
     /// Does either the jobs of activities, which can be long, or all the others.
@@ -38,13 +52,23 @@ impl Engine {
                 let Ok(pb::Job { claim, .. }) = self.client.execute(Command::ClaimJob(claim)).await else { continue };
                 let engine = self.clone();
                 self.in_background(async move {
-                    if let Err(error) = engine.run_job(&task, claim).await {
-                        tracing::warn!(?task, "a job failed, and will be tried again: {error}");
-                    }
+                    engine.observe_job(&task, claim).await;
                     drop(slot);
                 });
             }
         }
+    }
+
+    async fn observe_job(self: &Arc<Self>, task: &Task, claim: u64) {
+        let kind = kind_of(task);
+        let (step, began) = (Step::job(&format!("job {kind}")), Instant::now());
+        let result = step.around(self.run_job(task, claim)).await;
+        if let Err(error) = &result {
+            step.fail(error);
+            step.in_scope(|| tracing::warn!(?task, "a job failed, and will be tried again: {error}"));
+        }
+        METRICS.jobs.with_label_values(&[kind, if result.is_ok() { "ok" } else { "error" }]).inc();
+        METRICS.job_seconds.with_label_values(&[kind]).observe(began.elapsed().as_secs_f64());
     }
 
     async fn run_job(self: &Arc<Self>, task: &Task, claim: u64) -> Result<()> {

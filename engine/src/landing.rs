@@ -9,6 +9,7 @@ use varve_model::{BranchName, Commit, CommitContent, CommitId, KeyRange, Metadat
 use varve_model::{check_commit_text, now_ms};
 use varve_proto as pb;
 use varve_proto::command::Kind as Command;
+use varve_telemetry::Step;
 
 use crate::changes::Changes;
 use crate::client::Turn;
@@ -243,9 +244,9 @@ impl Engine {
         self.attempts(landing, operation).await
     }
 
-    pub(crate) async fn attempts(&self, landing: &Landing, operation: &impl Operation) -> Result<Option<Arc<Commit>>> {
+    pub(crate) async fn attempts<O: Operation>(&self, landing: &Landing, operation: &O) -> Result<Option<Arc<Commit>>> {
         for attempt in 1..=ATTEMPTS {
-            match self.attempt(landing, operation).await {
+            match Step::part(O::NAME).around(self.attempt(landing, operation)).await {
                 Err(Error::Stale) => {}
                 Err(Error::Contended) if attempt < CONTENDED_ATTEMPTS => {}
                 other => return other,

@@ -43,6 +43,7 @@ mod landing;
 mod link;
 mod listing;
 mod merge;
+mod metrics;
 mod multipart;
 mod objects;
 mod open_uploads;

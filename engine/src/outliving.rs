@@ -13,7 +13,7 @@ struct Outliving<'a, F: Future + Send + 'static> {
 impl<F: Future + Send + 'static> Drop for Outliving<'_, F> {
     fn drop(&mut self) {
         if let Some(work) = self.unfinished.take().filter(|_| self.trail.has_sent() && !std::thread::panicking()) {
-            self.engine.in_background(async { drop(work.await) });
+            self.engine.in_background(varve_telemetry::inherit(async { drop(work.await) }));
         }
     }
 }

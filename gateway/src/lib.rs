@@ -4,7 +4,8 @@
 //! `rest`. Each request is one `Visit`, which judges and records what it asks for. The protocols only say what that is,
 //! translate it into a call on the engine, and map the engine's errors in one exhaustive match.
 //! Neither holds any version control logic. `signed` serves the presigned URLs that the
-//! blockstore cannot. Before any of them, `admission` sheds the load that cannot be served.
+//! blockstore cannot. Before any of them, `admission` sheds the load that cannot be served, and around
+//! them all, `observed` counts, traces and logs each request.
 //!
 //! What they share is HTTP's own: `download` (ranges and conditional reads), `conditions` (conditional
 //! writes), `headers`, `query`, `request_body` and `source`.
@@ -13,6 +14,7 @@ mod admission;
 mod conditions;
 mod download;
 mod headers;
+mod observed;
 mod query;
 mod request_body;
 mod rest;

@@ -14,9 +14,11 @@ use tower::{Layer, ServiceExt, service_fn};
 use tower_http::cors::CorsLayer;
 use varve_auth::{Auth, Visit};
 use varve_engine::{Engine, Error, Warrant};
+use varve_telemetry::{RequestId, Watched};
 
 use crate::admission::{Admission, Reasons};
 use crate::headers::{set_header, text};
+use crate::observed::{METRICS, Observed};
 use crate::request_body::{Arrival, RequestBody};
 use crate::{Settings, rest, s3, signed, source};
 
@@ -34,11 +36,21 @@ pub(crate) struct Shared {
     pub settings: Settings,
 }
 
-#[derive(Clone, Copy)]
-enum Api {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Api {
     Rest,
     SignedUrl,
     S3,
+}
+
+impl Api {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rest => "rest",
+            Self::SignedUrl => "signed",
+            Self::S3 => "s3",
+        }
+    }
 }
 
 pub struct Gateway {
@@ -49,6 +61,7 @@ pub struct Gateway {
     requests: Arc<Semaphore>,
     admission: Admission,
     open: AtomicBool,
+    leaving: AtomicBool,
     /// A request's id is this, which is random, and a count.
     id: u64,
     served: AtomicU64,
@@ -69,13 +82,19 @@ impl Gateway {
             requests: Arc::new(Semaphore::new(REQUESTS_IN_FLIGHT)),
             admission,
             open: AtomicBool::new(false),
-            id: rand::random::<u64>() >> 16,
+            leaving: AtomicBool::new(false),
+            id: rand::random(),
             served: AtomicU64::new(0),
         })
     }
 
     pub fn open(&self) {
         self.open.store(true, Ordering::Release);
+    }
+
+    /// Goes on serving, but tells load balancers and clients to move to another gateway.
+    pub fn begin_leaving(&self) {
+        self.leaving.store(true, Ordering::Relaxed);
     }
 
     pub(crate) async fn handle(self: Arc<Self>, peer: IpAddr, request: Request<Incoming>) -> Response {
@@ -89,7 +108,7 @@ impl Gateway {
         };
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         // The client may or may not send its body after a refusal, so the connection is of no further use.
-        if awaits_continue && !response.status().is_success() {
+        if (awaits_continue && !response.status().is_success()) || self.leaving.load(Ordering::Relaxed) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
@@ -111,37 +130,45 @@ impl Gateway {
 
     async fn route(self: &Arc<Self>, peer: IpAddr, request: axum::extract::Request, arrival: &Arrival) -> Response {
         let names_a_bucket = text(request.headers(), "host").and_then(|host| self.shared.settings.bucket_of(host));
-        let (is_s3, open) = (names_a_bucket.is_some() || s3::is_signed(&request), self.open.load(Ordering::Acquire));
-        match request.uri().path() {
-            _ if is_s3 => {}
+        let api = match request.uri().path() {
+            _ if names_a_bucket.is_some() || s3::is_signed(&request) => Api::S3,
             "/_health" => return "alive\n".into_response(),
-            "/_ready" if open && self.shared.engine.is_ready() => return "ready\n".into_response(),
+            "/_ready" if self.is_ready() => return "ready\n".into_response(),
             "/_ready" => return (StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response(),
             "/api/v1/healthcheck" => return self.rest.handle(request).await,
-            _ => {}
-        }
-        let is_rest = !is_s3 && request.uri().path().starts_with("/api/v1/");
-        let is_token = !is_s3 && request.uri().path() == signed::PATH;
-        let moves_much = moves_much(&request, is_rest);
+            signed::PATH => Api::SignedUrl,
+            path if path.starts_with("/api/v1/") => Api::Rest,
+            _ => Api::S3,
+        };
+        let (settings, id) =
+            (&self.shared.settings, RequestId::new(self.id, self.served.fetch_add(1, Ordering::Relaxed)));
+        let observe = async move {
+            let (source, name) = (source::address(peer, request.headers(), &settings.trusted_proxies), id.to_string());
+            let mut observed = Observed::begin(&request, api, id, source, settings.log_requests);
+            let visit =
+                || observed.visit.get_or_init(|| Arc::new(self.shared.auth.visit(source, name.clone()))).clone();
+            let mut response = observed.step.around(self.admit(api, visit, request, arrival)).await;
+            observed.status = Some(response.status());
+            set_header(response.headers_mut(), if api == Api::S3 { S3_REQUEST_ID } else { REQUEST_ID }, &name);
+            response
+        };
+        id.around(observe).await
+    }
+
+    async fn admit(
+        self: &Arc<Self>,
+        api: Api,
+        visit: impl FnOnce() -> Arc<Visit>,
+        request: axum::extract::Request,
+        arrival: &Arrival,
+    ) -> Response {
+        let moves_much = moves_much(&request, api == Api::Rest);
         let reasons = || Reasons {
             is_transfer: moves_much || arrival.is_awaited(),
             waiting_for_branches: self.shared.engine.waiting_for_branches(),
         };
-        let id = format!("{:012x}{:08x}", self.id, self.served.fetch_add(1, Ordering::Relaxed));
-        let identified = |mut response: Response| {
-            set_header(response.headers_mut(), if is_rest || is_token { REQUEST_ID } else { S3_REQUEST_ID }, &id);
-            response
-        };
-        let api = if is_rest {
-            Api::Rest
-        } else if is_token {
-            Api::SignedUrl
-        } else {
-            Api::S3
-        };
         let serve = async |slot| {
-            let source = source::address(peer, request.headers(), &self.shared.settings.trusted_proxies);
-            let visit = Arc::new(self.shared.auth.visit(source, id.clone()));
+            let visit = visit();
             if request.method().is_safe() {
                 return self.answer(api, visit, request, slot).await;
             }
@@ -150,20 +177,23 @@ impl Gateway {
             self.shared.engine.outliving(visit.trail(), answer).await
         };
         let error = match self.requests.clone().try_acquire_owned() {
-            _ if !open => Error::Unavailable("the gateway is still starting".into()),
+            _ if !self.open.load(Ordering::Acquire) => Error::Unavailable("the gateway is still starting".into()),
             Ok(slot) => match self.admission.run(serve(slot), reasons).await {
-                Some(response) => return identified(response),
+                Some(response) => return response,
                 None => Error::Overloaded,
             },
             Err(_) => Error::Overloaded,
         };
-        let mut refusal = match is_rest || is_token {
-            true => rest::Failure::from(error).into_response(),
-            false => s3::error_response(s3::from_engine(error)),
+        if matches!(error, Error::Overloaded) {
+            METRICS.shed.inc();
+        }
+        let mut refusal = match api {
+            Api::Rest | Api::SignedUrl => rest::Failure::from(error).into_response(),
+            Api::S3 => s3::error_response(s3::from_engine(error)),
         };
         // Nothing has run, so any request may be sent again.
         refusal.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-        identified(refusal)
+        refusal
     }
 
     async fn answer(
@@ -181,6 +211,18 @@ impl Gateway {
         };
         visit.finish(&if response.status().as_u16() < 400 { String::new() } else { response.status().to_string() });
         response
+    }
+}
+
+impl Watched for Gateway {
+    fn is_ready(&self) -> bool {
+        self.open.load(Ordering::Acquire) && !self.leaving.load(Ordering::Relaxed) && self.shared.engine.is_ready()
+    }
+
+    fn measure(&self) {
+        METRICS.ready.set(self.is_ready().into());
+        METRICS.in_flight.set((REQUESTS_IN_FLIGHT - self.requests.available_permits()) as f64);
+        self.shared.engine.measure();
     }
 }
 

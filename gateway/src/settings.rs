@@ -26,6 +26,7 @@ pub struct Settings {
     pub encryption: Option<&'static str>,
     /// How many requests are worked on at once, if not a number that follows the cores.
     pub max_requests: Option<usize>,
+    pub log_requests: bool,
 }
 
 /// A DNS name, in lower case.

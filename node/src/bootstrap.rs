@@ -5,6 +5,7 @@
 //! cluster beside the old. It only says which cluster it has found, and waits for that one's leader to add it.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -42,6 +43,8 @@ pub async fn run(context: &Context, options: &ClusterOptions) -> Result<(), Erro
         let answers = join_all(peers.iter().map(identify)).await;
         let calling = context.called_by.lock().clone().filter(|(_, at)| at.elapsed() < CALLS_WITHIN);
         let calling = calling.map(|(cluster, _)| cluster);
+        let is_spare = calling.is_none() && is_spare(context.id(), &peers, &answers, options.advertise.as_ref());
+        context.is_spare.store(is_spare, Ordering::Relaxed);
         *context.sought_cluster.lock() = sought_cluster(&answers).or(calling.clone()).unwrap_or_default();
         match decide(context.id(), &peers, answers, calling) {
             Decision::Create(members) => return create(context, members).await,
@@ -54,7 +57,16 @@ pub async fn run(context: &Context, options: &ClusterOptions) -> Result<(), Erro
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     }
+    context.is_spare.store(false, Ordering::Relaxed);
     Ok(())
+}
+
+/// Whether the peers have a cluster, and none of them knows of a member at this node's address.
+fn is_spare(me: u64, peers: &[String], answers: &[Result<PeerIdentity, String>], advertised: Option<&Address>) -> bool {
+    let is_me = |(_, answer): &(_, &Result<PeerIdentity, _>)| answer.as_ref().is_ok_and(|node| node.node_id == me);
+    let own = advertised.map(Address::to_string).or_else(|| Some(peers.iter().zip(answers).find(is_me)?.0.clone()));
+    let members = || answers.iter().flatten().flat_map(|node| &node.members);
+    own.is_some_and(|own| members().next().is_some() && !members().any(|member| *member == own))
 }
 
 /// The cluster that most of the peers belong to.

@@ -23,7 +23,7 @@ pub type Raft = openraft::Raft<Config, StateMachine>;
 
 /// A leader that no quorum has answered for this long stops taking work, and a follower that its leader has not
 /// called for this long stops naming it. openraft would go on calling it the leader.
-const SILENCE: Duration = Duration::from_secs(2);
+pub const SILENCE: Duration = Duration::from_secs(2);
 /// How long to wait for a quorum. The caller then tries again, perhaps elsewhere.
 const QUORUM_TIMEOUT: Duration = Duration::from_secs(2);
 const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(1);
@@ -40,6 +40,8 @@ pub struct Context {
     pub sought_cluster: Mutex<String>,
     /// While the node is empty, the last cluster to call its address in search of another node, and when.
     pub called_by: Mutex<Option<(String, Instant)>>,
+    /// The node is empty, and its cluster does not count on it: no member has its address.
+    pub is_spare: AtomicBool,
     /// When a leader last called.
     pub heard: Mutex<Option<Instant>>,
     /// This replica differs from the majority, so it must answer no gateway.

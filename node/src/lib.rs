@@ -5,7 +5,7 @@
 //! - the transport (`network` calls, `peer` answers), and the services for gateways and operators (`server`);
 //! - forming a cluster (`bootstrap`), finding members that moved (`addresses`), changing members safely
 //!   (`membership`), and the changes that a leader makes by itself (`repair`);
-//! - comparing the replicas (`verify`), and backups (`backup`).
+//! - comparing the replicas (`verify`), backups (`backup`), and readiness and gauges (`health`).
 //!
 //! Only the leader serves gateways, and it never trusts its own word for that: a write is answered once it
 //! is applied, and a read waits for a ReadIndex taken after it arrived. There are no lease reads.
@@ -17,6 +17,7 @@ mod admin;
 mod backup;
 mod bootstrap;
 mod context;
+mod health;
 mod leadership;
 mod membership;
 mod metadata;

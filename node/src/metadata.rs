@@ -10,6 +10,8 @@ use varve_proto::metadata_server::Metadata;
 use varve_proto::rpc::{self, BackupStream};
 use varve_proto::{self as pb, proposal};
 use varve_raft_store::Bug;
+use varve_raft_store::types::encode_log_id;
+use varve_telemetry::{CALLERS_HEADER, Steps};
 
 use crate::backup::{self, Backups};
 use crate::context::{Context, unreadable};
@@ -51,24 +53,7 @@ impl MetadataService {
         self.calls.try_acquire().map_err(|_| overloaded())
     }
 
-    fn reply<T>(&self, message: T) -> Result<Response<T>, Status> {
-        let mut response = Response::new(message);
-        if let Some(cluster) = self.context.data.cluster_id().and_then(|cluster| cluster.parse().ok()) {
-            response.metadata_mut().insert(rpc::CLUSTER_HEADER, cluster);
-        }
-        Ok(response)
-    }
-}
-
-fn overloaded() -> Status {
-    Status::resource_exhausted("the leader has too much work waiting")
-}
-
-#[tonic::async_trait]
-impl Metadata for MetadataService {
-    type BackupStream = BackupStream;
-
-    async fn write(&self, request: Request<pb::Batch>) -> Result<Response<pb::BatchResult>, Status> {
+    async fn apply(&self, request: Request<pb::Batch>, steps: &Steps) -> Result<Response<pb::BatchResult>, Status> {
         let _call = self.admit(&request)?;
         let batch = request.into_inner();
         // Once in the log, a command that nobody can apply would stop every node.
@@ -82,23 +67,61 @@ impl Metadata for MetadataService {
         if last.unwrap_or(0).saturating_sub(applied.unwrap_or(0)) > UNAPPLIED_ENTRIES {
             return Err(overloaded());
         }
-        let result = self.context.propose(proposal::Kind::Batch(batch)).await?.data;
+        steps.number("varve.batch_size", batch.commands.len() as u64);
+        let proposing = steps.part("raft propose");
+        let applied = self.context.propose(proposal::Kind::Batch(batch)).await?;
+        proposing.number("raft.index", applied.log_id.index);
+        proposing.number("raft.term", encode_log_id(applied.log_id).term);
+        let result = applied.data;
         if result.restoring { Err(backup::restoring()) } else { self.reply(result) }
     }
 
-    async fn read(&self, request: Request<pb::Queries>) -> Result<Response<pb::Answers>, Status> {
+    async fn answer(&self, request: Request<pb::Queries>, steps: &Steps) -> Result<Response<pb::Answers>, Status> {
         let _call = self.admit(&request)?;
         let queries = request.into_inner().queries;
         if queries.len() > QUERIES {
             return Err(Status::invalid_argument("too many queries"));
         }
+        steps.number("varve.batch_size", queries.len() as u64);
         if !Bug::SkipReadBarrier.is_planted() {
+            let _confirming = steps.part("raft read index");
             self.context.read_barrier().await?;
         }
-        let state = self.context.state.clone();
+        let (state, _reading) = (self.context.state.clone(), steps.part("state read"));
         let answers = spawn_blocking(move || state.answer(queries, state.uptime_ms())).await;
         let answers = answers.map_err(|_| self.context.not_leader())?.map_err(unreadable)?;
         self.reply(pb::Answers { answers: answers.ok_or_else(backup::restoring)? })
+    }
+
+    fn reply<T>(&self, message: T) -> Result<Response<T>, Status> {
+        let mut response = Response::new(message);
+        if let Some(cluster) = self.context.data.cluster_id().and_then(|cluster| cluster.parse().ok()) {
+            response.metadata_mut().insert(rpc::CLUSTER_HEADER, cluster);
+        }
+        Ok(response)
+    }
+}
+
+fn steps_of<T>(request: &Request<T>, call: &str) -> Steps {
+    Steps::of_callers(request.metadata().get(CALLERS_HEADER).and_then(|header| header.to_str().ok()), call)
+}
+
+fn overloaded() -> Status {
+    Status::resource_exhausted("the leader has too much work waiting")
+}
+
+#[tonic::async_trait]
+impl Metadata for MetadataService {
+    type BackupStream = BackupStream;
+
+    async fn write(&self, request: Request<pb::Batch>) -> Result<Response<pb::BatchResult>, Status> {
+        let steps = steps_of(&request, "varve.Metadata/Write");
+        self.apply(request, &steps).await.inspect_err(|status| steps.fail(status.message()))
+    }
+
+    async fn read(&self, request: Request<pb::Queries>) -> Result<Response<pb::Answers>, Status> {
+        let steps = steps_of(&request, "varve.Metadata/Read");
+        self.answer(request, &steps).await.inspect_err(|status| steps.fail(status.message()))
     }
 
     async fn backup(&self, request: Request<pb::BackupRequest>) -> Result<Response<BackupStream>, Status> {

@@ -9,11 +9,13 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use varve_proto::rpc::{Address, AnyMetadata, ClusterCredentials};
 use varve_raft_store::{DataDir, OpenError, StateMachine};
+use varve_telemetry::Watched;
 
 use crate::addresses::{self, AddressBook};
 use crate::admin::AdminService;
 use crate::backup::Backups;
 use crate::context::{Context, Raft};
+use crate::health::Health;
 use crate::metadata::MetadataService;
 use crate::network::Dialer;
 use crate::peer::PeerService;
@@ -39,7 +41,7 @@ pub enum Error {
     Peers(String),
     #[error("this node was removed from its cluster: empty its data directory before you use it again")]
     Removed,
-    /// No fault: the process must start again, to finish `ForceNewCluster`.
+    /// No fault: the process must start again, to finish `ForceNewCluster` or a reset.
     #[error("the node must be started again")]
     Restart,
     #[error("the node has stopped: {0}")]
@@ -158,6 +160,7 @@ impl Node {
             secret,
             sought_cluster: Default::default(),
             called_by: Default::default(),
+            is_spare: Default::default(),
             heard: Default::default(),
             diverged: Default::default(),
             restart: Default::default(),
@@ -195,6 +198,10 @@ impl Node {
     /// The service that gateways use, to be called in process.
     pub fn metadata(&self) -> Arc<AnyMetadata> {
         self.metadata.clone()
+    }
+
+    pub fn health(&self) -> Arc<dyn Watched> {
+        Arc::new(Health::new(self.context.clone()))
     }
 
     /// Waits until the node cannot go on, as after a storage error.

@@ -142,6 +142,7 @@ impl Peer for PeerService {
             sought_cluster_id: self.context.sought_cluster.lock().clone(),
             version: status::VERSION.to_owned(),
             applied_index: self.context.metrics(|metrics| metrics.last_applied.map(|id| id.index)),
+            members: self.context.roster().addresses.into_values().collect(),
         }))
     }
 

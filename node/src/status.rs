@@ -4,11 +4,20 @@ use futures::future::join_all;
 use openraft::Instant;
 use tonic::Status;
 use varve_proto::{ClusterStatus, Member, cluster_status};
+use varve_raft_store::Overview;
 
-use crate::context::{Context, unreadable};
+use crate::context::{Context, Roster, unreadable};
 use crate::{membership, verify};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn alarms(overview: &Overview, roster: &Roster) -> Vec<String> {
+    let mut alarms = overview.verification.as_ref().map(|latest| verify::alarms(latest, roster)).unwrap_or_default();
+    if overview.restoring {
+        alarms.push("a restore is unfinished: if it has stopped, run `varve cluster restore` again".to_owned());
+    }
+    alarms
+}
 
 pub async fn status(context: &Context) -> Result<ClusterStatus, Status> {
     let (roster, changing, leader_id) = (context.roster(), membership::is_joint(context), context.leader());
@@ -32,10 +41,6 @@ pub async fn status(context: &Context) -> Result<ClusterStatus, Status> {
     });
     let members = join_all(members).await;
     let overview = context.state.overview().map_err(unreadable)?;
-    let mut alarms = overview.verification.as_ref().map(|latest| verify::alarms(latest, &roster)).unwrap_or_default();
-    if overview.restoring {
-        alarms.push("a restore is unfinished: if it has stopped, run `varve cluster restore` again".to_owned());
-    }
     Ok(ClusterStatus {
         cluster_id: context.data.cluster_id().unwrap_or_default().to_owned(),
         node_id: metrics.id,
@@ -46,7 +51,7 @@ pub async fn status(context: &Context) -> Result<ClusterStatus, Status> {
         purged_index: metrics.purged.map(|id| id.index),
         members,
         changing,
-        alarms,
+        alarms: alarms(&overview, &roster),
         last_verification: overview.verification,
         last_backup: overview.installation.last_backup,
     })

@@ -11,6 +11,7 @@ use varve_proto::NodeIdentity;
 use crate::{FORMAT_VERSION, LogStore, State, snapshot, survivor};
 
 const IDENTITY_FILE: &str = "identity";
+const LOG_DIRECTORY: &str = "log";
 const IDENTITY_MAGIC: &[u8] = b"varve data directory\n";
 
 #[derive(Debug, thiserror::Error)]
@@ -61,6 +62,9 @@ impl DataDir {
         if identity.force_new_cluster {
             identity = force_new_cluster(path, identity.node_id).map_err(failed)?;
         }
+        if identity.discard_stores {
+            identity = discard_stores(path, identity.node_id).map_err(failed)?;
+        }
         let cluster_id = if identity.cluster_id.is_empty() { OnceLock::new() } else { identity.cluster_id.into() };
         Ok(Self { path: path.to_owned(), node_id: identity.node_id, cluster_id, writing: Mutex::new(()), _lock: lock })
     }
@@ -102,6 +106,18 @@ impl DataDir {
         write_identity(&self.path, &NodeIdentity { force_new_cluster: true, ..now })
     }
 
+    /// Durably gives the directory to a new node, which is empty from the next [`Self::open`].
+    pub fn reset_at_next_start(&self) -> io::Result<()> {
+        let _one_at_a_time = self.writing.lock();
+        write_identity(&self.path, &NodeIdentity { discard_stores: true, ..identity(new_node_id(), "") })
+    }
+
+    /// The size of its file system, and how much of that this process may still use.
+    pub fn disk_bytes(&self) -> io::Result<(u64, u64)> {
+        let disk = rustix::fs::statvfs(&self.path)?;
+        Ok((disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize))
+    }
+
     /// Durably stores a small file that only the owner can read.
     pub fn write_file(&self, name: &str, content: &[u8]) -> io::Result<()> {
         replace_file(&self.path.join(name), content)
@@ -112,8 +128,13 @@ pub fn new_cluster_id() -> String {
     varve_model::random_name()
 }
 
+/// Below 2^53, so that an id survives a JSON parser that reads numbers as doubles.
+fn new_node_id() -> u64 {
+    rand::random_range(1..1 << 53)
+}
+
 fn open_stores(path: &Path, create: bool) -> io::Result<(LogStore, State)> {
-    let (log, state) = (LogStore::open(&path.join("log"), create)?, State::open(path, create)?);
+    let (log, state) = (LogStore::open(&path.join(LOG_DIRECTORY), create)?, State::open(path, create)?);
     let applied = state.read(|view| snapshot::position(view))?.last_log_id.map(|id| id.index);
     if applied < log.purged()?.map(|id| id.index) {
         return Err(io::Error::other("its state is damaged, and lacks entries that the log no longer has"));
@@ -129,6 +150,18 @@ fn force_new_cluster(path: &Path, node_id: u64) -> io::Result<NodeIdentity> {
     write_identity(path, &identity).map(|()| identity)
 }
 
+/// Whatever else is there stays, such as the secret and the blockstore of a `varve serve`.
+fn discard_stores(path: &Path, node_id: u64) -> io::Result<NodeIdentity> {
+    let log = path.join(LOG_DIRECTORY);
+    if log.try_exists()? {
+        fs::remove_dir_all(log)?;
+    }
+    State::discard(path)?;
+    sync_directory(path)?;
+    let identity = identity(node_id, "");
+    write_identity(path, &identity).map(|()| identity)
+}
+
 /// Returns `None` if the directory holds somebody else's files.
 fn create_identity(path: &Path) -> io::Result<Option<NodeIdentity>> {
     let unfinished = temporary(Path::new(IDENTITY_FILE));
@@ -139,8 +172,7 @@ fn create_identity(path: &Path) -> io::Result<Option<NodeIdentity>> {
             return Ok(None);
         }
     }
-    // Below 2^53, so that an id survives a JSON parser that reads numbers as doubles.
-    let identity = identity(rand::random_range(1..1 << 53), "");
+    let identity = identity(new_node_id(), "");
     write_identity(path, &identity)?;
     sync_directory(&path.join(".."))?;
     Ok(Some(identity))
@@ -151,7 +183,7 @@ fn identity(node_id: u64, cluster_id: &str) -> NodeIdentity {
         format_version: FORMAT_VERSION,
         node_id,
         cluster_id: cluster_id.to_owned(),
-        force_new_cluster: false,
+        ..NodeIdentity::default()
     }
 }
 
@@ -201,6 +233,30 @@ mod tests {
         drop(first);
         let again = DataDir::open(dir.path()).unwrap();
         assert_eq!((again.node_id(), again.cluster_id()), (id, Some("a")));
+    }
+
+    #[test]
+    fn a_reset_leaves_an_empty_node_and_other_files_wherever_it_is_cut_short() {
+        for gone_already in [&[][..], &["log"], &["log", "state-1"]] {
+            let dir = tempfile::tempdir().unwrap();
+            let old = DataDir::open(dir.path()).unwrap();
+            drop(old.stores().unwrap());
+            old.join("a").unwrap();
+            old.write_file("encryption-secret", b"kept").unwrap();
+            old.reset_at_next_start().unwrap();
+            let old_id = old.node_id();
+            drop(old);
+            gone_already.iter().for_each(|name| fs::remove_dir_all(dir.path().join(name)).unwrap());
+
+            let new = DataDir::open(dir.path()).unwrap();
+            let mut left = Vec::from_iter(fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().file_name()));
+            left.sort();
+            assert_eq!(left, ["encryption-secret", IDENTITY_FILE]);
+            assert!(new.node_id() != old_id && new.cluster_id().is_none());
+            drop((new.stores().unwrap(), new));
+            DataDir::open(dir.path()).unwrap();
+            assert!(dir.path().join("log").exists(), "only one start deletes");
+        }
     }
 
     #[test]

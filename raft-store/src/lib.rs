@@ -16,6 +16,7 @@
 
 mod apply;
 mod backup;
+mod census;
 mod data_dir;
 mod database;
 mod hashing;
@@ -34,6 +35,7 @@ pub mod types;
 mod uptime;
 
 pub use backup::BackupReader;
+pub use census::Census;
 pub use data_dir::{DataDir, OpenError, new_cluster_id};
 pub use log::LogStore;
 pub use machine::StateMachine;

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::thread::{self, JoinHandle};
 
 use futures::{Stream, TryStreamExt, stream};
@@ -12,6 +12,7 @@ use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
 use prost::Message;
 use rocksdb::{DB, IteratorMode, WriteBatch};
 use varve_proto as pb;
+use varve_telemetry::metrics::{Histogram, histogram};
 
 use crate::database;
 use crate::high_water::HighWater;
@@ -21,6 +22,9 @@ use crate::types::{self, Config, Entry, LogId, Vote};
 
 /// A read for replication or for apply stops once it has this much.
 const READ_BYTES: usize = 1 << 20;
+
+static SYNC_SECONDS: LazyLock<Histogram> =
+    LazyLock::new(|| histogram("varve_raft_fsync_duration_seconds", "How long syncs of the log took"));
 
 const VOTE: &[u8] = b"vote";
 const PURGED: &[u8] = b"purged";
@@ -93,7 +97,7 @@ fn sync_in_groups(db: &DB, high_water: &HighWater, waiting: &mpsc::Receiver<OnSy
     while let Ok(first) = waiting.recv() {
         let group: Vec<_> = std::iter::once(first).chain(waiting.try_iter()).collect();
         let result = match Bug::SkipLogFsync.is_planted() {
-            false => high_water.sync(db).map_err(|error| error.to_string()),
+            false => SYNC_SECONDS.observe_closure_duration(|| high_water.sync(db)).map_err(|error| error.to_string()),
             true => db.flush_wal(false).map_err(String::from),
         };
         for on_synced in group {

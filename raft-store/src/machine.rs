@@ -1,6 +1,7 @@
 //! The state as openraft sees it.
 
 use std::io;
+use std::sync::LazyLock;
 
 use futures::{Stream, StreamExt};
 use openraft::storage::{EntryResponder, RaftSnapshotBuilder, RaftStateMachine};
@@ -8,6 +9,7 @@ use rocksdb::WriteOptions;
 use tokio::task::spawn_blocking;
 use varve_proto::log_entry::Payload;
 use varve_proto::{BatchResult, LogEntry, Proposal, proposal};
+use varve_telemetry::metrics::{Histogram, histogram};
 
 use crate::records::View;
 use crate::transaction::Transaction;
@@ -16,6 +18,9 @@ use crate::{SnapshotData, State, apply, snapshot};
 
 /// The most log entries in one write batch.
 const APPLY_ENTRIES: usize = 32;
+
+static APPLY_SECONDS: LazyLock<Histogram> =
+    LazyLock::new(|| histogram("varve_raft_apply_duration_seconds", "How long groups of entries took to apply"));
 
 #[derive(Clone)]
 pub struct StateMachine(pub State);
@@ -71,7 +76,8 @@ impl RaftStateMachine<Config> for StateMachine {
             let group = group.into_iter().map(|item| item.map(|(entry, responder)| (encode_entry(entry), responder)));
             let (entries, responders): (Vec<_>, Vec<_>) = group.collect::<io::Result<_>>()?;
             let state = self.0.clone();
-            let results = spawn_blocking(move || state.apply(entries)).await??;
+            let results =
+                spawn_blocking(move || APPLY_SECONDS.observe_closure_duration(|| state.apply(entries))).await??;
             for (responder, result) in responders.into_iter().zip(results) {
                 if let Some(responder) = responder {
                     responder.send(result);

@@ -105,7 +105,25 @@ impl Overview {
     }
 }
 
+fn remove_databases(root: &Path, except: Option<u64>) -> io::Result<()> {
+    for entry in fs::read_dir(root)? {
+        let entry = entry?;
+        let number = entry.file_name().to_str().and_then(|name| name.strip_prefix(DIRECTORY_PREFIX)?.parse().ok());
+        if number.is_some() && number != except {
+            fs::remove_dir_all(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
 impl State {
+    /// Deletes a state that is not open.
+    pub(crate) fn discard(root: &Path) -> io::Result<()> {
+        remove_databases(root, None)?;
+        let pointer = root.join(POINTER_FILE);
+        if pointer.try_exists()? { fs::remove_file(pointer) } else { Ok(()) }
+    }
+
     pub(crate) fn open(root: &Path, create: bool) -> io::Result<Self> {
         let current = match fs::read_to_string(root.join(POINTER_FILE)) {
             Ok(number) => Database::open(root, number.parse().map_err(io::Error::other)?, false)?,
@@ -116,13 +134,7 @@ impl State {
             }
             Err(error) => return Err(io::Error::other(format!("cannot read its file {POINTER_FILE:?}: {error}"))),
         };
-        for entry in fs::read_dir(root)? {
-            let entry = entry?;
-            let number = entry.file_name().to_str().and_then(|name| name.strip_prefix(DIRECTORY_PREFIX)?.parse().ok());
-            if number.is_some_and(|number: u64| number != current.number) {
-                fs::remove_dir_all(entry.path())?;
-            }
-        }
+        remove_databases(root, Some(current.number))?;
         let uptime = Uptime::starting_at(View::new(&current.db).get(keys::UPTIME)?.unwrap_or(0));
         Ok(Self(Arc::new(Shared {
             root: root.to_owned(),

@@ -145,7 +145,7 @@ impl Builder {
     pub async fn upload(&mut self) -> Result<()> {
         while let Some(file) = self.files.finished.pop() {
             self.wait_for_uploads(UPLOADS_IN_FLIGHT - 1).await?;
-            self.uploads.spawn(self.files.trees.clone().store(file));
+            self.uploads.spawn(varve_telemetry::inherit(self.files.trees.clone().store(file)));
         }
         Ok(())
     }

@@ -40,7 +40,7 @@ impl Deferred {
     pub(crate) async fn store(self: Arc<Self>, trees: Trees, file: Arc<File>) -> Result<()> {
         let (id, slot) = (file.id, self.room.clone().acquire_owned().await.map_err(|_| Error::Unstored)?);
         self.unstored.lock().insert(id, file.clone());
-        tokio::spawn(async move {
+        tokio::spawn(varve_telemetry::inherit(async move {
             match trees.store_now(file).await {
                 Ok(()) => drop(self.unstored.lock().remove(&id)),
                 Err(error) => {
@@ -49,7 +49,7 @@ impl Deferred {
                 }
             }
             drop(slot);
-        });
+        }));
         Ok(())
     }
 

@@ -1,9 +1,11 @@
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
 use varve_blockstore::Namespace;
 use varve_model::{Entry, KeyRange, TreeId};
+use varve_telemetry::inherit;
+use varve_telemetry::metrics::Lookups;
 
 use crate::cursor::{Cursor, Item};
 use crate::file::File;
@@ -11,6 +13,9 @@ use crate::{Cache, Deferred, Error, Result, Shape};
 
 /// Handing work to another thread costs more than hashing and compressing a file of up to this size.
 const INLINE_BYTES: usize = 512 << 10;
+
+static IN_MEMORY: LazyLock<Lookups> = LazyLock::new(|| Lookups::of("tree"));
+static ON_DISK: LazyLock<Lookups> = LazyLock::new(|| Lookups::of("tree_disk"));
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Summary {
@@ -97,7 +102,8 @@ impl Trees {
 
     /// Fetches a file once, however many callers want it.
     pub(crate) async fn load(&self, id: TreeId) -> Result<Arc<File>> {
-        match self.deferred.as_ref().and_then(|deferred| deferred.get(id)).or_else(|| self.cache.get(id)) {
+        let unstored = self.deferred.as_ref().and_then(|deferred| deferred.get(id));
+        match unstored.or_else(|| IN_MEMORY.count(self.cache.get(id))) {
             Some(file) => Ok(file),
             // Boxed, so that the futures of the many walks that never fetch stay small.
             None => Box::pin(self.cache.get_or_fetch(id, self.fetch_through_disk(id))).await,
@@ -106,7 +112,7 @@ impl Trees {
 
     async fn fetch_through_disk(&self, id: TreeId) -> Result<File> {
         let Some(disk) = self.cache.disk() else { return self.fetch(id).await };
-        if let Some(stored) = disk.read(id).await {
+        if let Some(stored) = ON_DISK.count(disk.read(id).await) {
             match verify(id, stored).await {
                 Ok(file) => return Ok(file),
                 Err(_) => disk.forget(id),
@@ -132,7 +138,7 @@ impl Trees {
     pub(crate) fn prefetch(&self, id: TreeId) {
         if let Some(slot) = self.cache.slot_to_prefetch(id) {
             let trees = self.clone();
-            tokio::spawn(async move { drop((trees.load(id).await, slot)) });
+            tokio::spawn(inherit(async move { drop((trees.load(id).await, slot)) }));
         }
     }
 

@@ -1,17 +1,21 @@
 //! Every command and setting.
 
+mod client;
 mod operator;
 mod security;
 mod servers;
+mod telemetry;
 mod values;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+pub use self::client::Client;
 pub use self::operator::*;
 pub use self::security::*;
 pub use self::servers::*;
+pub use self::telemetry::Telemetry;
 
 /// Git for a data lake: branches, commits and merges over object storage, behind the S3 and lakeFS APIs
 #[derive(Parser)]
@@ -37,6 +41,20 @@ pub enum Command {
     Cluster(ClusterCommand),
     /// Check that every ref, commit, tree file and, optionally, object is present and intact
     Fsck(Fsck),
+    /// Write, commit and read through a gateway, in a repository that is made for this and then deleted
+    SmokeTest(Client),
+}
+
+impl Command {
+    /// For a server, with its name in traces.
+    pub fn telemetry(&self) -> Option<(&Telemetry, &'static str)> {
+        match self {
+            Self::Serve(args) => Some((&args.telemetry, "varve")),
+            Self::Node(args) => Some((&args.telemetry, "varve-node")),
+            Self::Gateway(args) => Some((&args.telemetry, "varve-gateway")),
+            Self::Cluster(_) | Self::Fsck(_) | Self::SmokeTest(_) => None,
+        }
+    }
 }
 
 #[derive(Args)]

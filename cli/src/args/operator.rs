@@ -26,6 +26,8 @@ pub enum ClusterCommand {
     Promote(OneMember),
     /// Remove a member for good
     Remove(OneMember),
+    /// Add and remove members until the voters are those that are listed
+    SetMembers(SetMembers),
     /// Hand leadership to another voter
     TransferLeader {
         /// An address or an id [default: the voter that is furthest along]
@@ -110,6 +112,18 @@ pub struct Output {
 pub struct OneMember {
     /// An address or an id
     pub member: String,
+    #[command(flatten)]
+    pub operator: Operator,
+}
+
+#[derive(Args)]
+pub struct SetMembers {
+    /// The addresses of all the voters that there are to be
+    #[arg(value_name = "A,B,C", value_delimiter = ',', required = true)]
+    pub members: Vec<Address>,
+    /// Add nobody. This succeeds even without a leader, if the list has all of --nodes
+    #[arg(long, env = "VARVE_REMOVE_ONLY")]
+    pub remove_only: bool,
     #[command(flatten)]
     pub operator: Operator,
 }

@@ -8,8 +8,8 @@ use varve_engine::PresignMode;
 use varve_gateway::{Domain, Origin};
 use varve_proto::rpc::Address;
 
-use super::values::{Interval, Secret, presign_lifetime, presign_mode, retention, timeout};
-use super::{Audit, ClusterAccess, Encryption, Listener, Locations, Logins, StoreEncryption};
+use super::values::{Interval, Secret, delay, presign_lifetime, presign_mode, retention, timeout};
+use super::{Audit, ClusterAccess, Encryption, Listener, Locations, Logins, StoreEncryption, Telemetry};
 
 #[derive(Args)]
 pub struct Serve {
@@ -31,6 +31,8 @@ pub struct Serve {
     pub node: NodeSettings,
     #[command(flatten)]
     pub api: ApiSettings,
+    #[command(flatten)]
+    pub telemetry: Telemetry,
 }
 
 #[derive(Args)]
@@ -47,10 +49,15 @@ pub struct Node {
     /// Every node of a new cluster, this one included, in the same order on each
     #[arg(long, env = "VARVE_PEERS", value_name = "A,B,C", value_delimiter = ',', required = true)]
     pub peers: Vec<Address>,
+    /// If this node has been removed from its cluster, delete its log and state and wait to be added, instead of exiting
+    #[arg(long, env = "VARVE_RESET_IF_REMOVED")]
+    pub reset_if_removed: bool,
     #[command(flatten)]
     pub node: NodeSettings,
     #[command(flatten)]
     pub access: ClusterAccess,
+    #[command(flatten)]
+    pub telemetry: Telemetry,
 }
 
 #[derive(Args)]
@@ -68,6 +75,8 @@ pub struct Gateway {
     pub access: ClusterAccess,
     #[command(flatten)]
     pub api: ApiSettings,
+    #[command(flatten)]
+    pub telemetry: Telemetry,
 }
 
 #[derive(Args)]
@@ -125,7 +134,10 @@ pub struct ApiSettings {
     /// How long to wait for the nodes before answering 503
     #[arg(long, env = "VARVE_REQUEST_TIMEOUT", value_name = "DURATION", default_value = "15s", value_parser = timeout)]
     pub request_timeout: Duration,
-    /// How long to let requests finish after SIGTERM
+    /// How long to go on serving after SIGTERM, as not ready, so that load balancers can stop sending requests
+    #[arg(long, env = "VARVE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "0s", value_parser = delay)]
+    pub shutdown_delay: Duration,
+    /// How long to let requests finish after that
     #[arg(long, env = "VARVE_SHUTDOWN_TIMEOUT", value_name = "DURATION", default_value = "30s", value_parser = timeout)]
     pub shutdown_timeout: Duration,
     /// Memory for the files of committed trees
@@ -143,6 +155,9 @@ pub struct ApiSettings {
     #[arg(long, env = "VARVE_MAX_REQUESTS", value_name = "COUNT")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=4096))]
     pub max_requests: Option<u16>,
+    /// Log a line for each request
+    #[arg(long, env = "VARVE_LOG_REQUESTS")]
+    pub log_requests: bool,
     /// Creates the first admin, if there has never been one
     #[arg(long, env = "VARVE_ADMIN_ACCESS_KEY_ID", value_name = "ID")]
     pub admin_access_key_id: Option<String>,

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
+use url::Url;
 use varve_engine::PresignMode;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -51,6 +52,21 @@ fn duration(text: &str, allowed: RangeInclusive<Duration>) -> Option<Duration> {
 /// A session must outlast the retries of any one batch, which this bound ensures.
 pub fn timeout(text: &str) -> Result<Duration, &'static str> {
     duration(text, SECOND / 10..=600 * SECOND).ok_or("it must be a duration from 100ms to 10m, such as 15s")
+}
+
+pub fn delay(text: &str) -> Result<Duration, &'static str> {
+    duration(text, Duration::ZERO..=600 * SECOND).ok_or("it must be a duration from 0s to 10m, such as 5s")
+}
+
+pub fn ratio(text: &str) -> Result<f64, &'static str> {
+    text.trim().parse().ok().filter(|ratio| (0.0..=1.0).contains(ratio)).ok_or("it must be a number from 0 to 1")
+}
+
+/// lakeFS's clients allow the API's own path too.
+pub fn endpoint(text: &str) -> Result<Url, &'static str> {
+    let is_plain = |url: &Url| ["", "/api/v1"].contains(&url.path().trim_end_matches('/')) && url.username().is_empty();
+    let url = Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()) && is_plain(url));
+    url.ok_or("it must be a URL such as http://127.0.0.1:8000")
 }
 
 /// No cloud signs for longer.

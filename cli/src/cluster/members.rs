@@ -12,9 +12,9 @@ use crate::args::{OneMember, Operator};
 use crate::output::table;
 
 #[derive(Serialize)]
-struct Member {
-    id: u64,
-    address: String,
+pub struct Member {
+    pub id: u64,
+    pub address: String,
 }
 
 async fn change(

@@ -5,6 +5,7 @@ mod connection;
 mod keys;
 mod members;
 mod recover;
+mod set_members;
 mod status;
 mod verify;
 
@@ -18,6 +19,7 @@ pub async fn run(command: ClusterCommand) -> anyhow::Result<()> {
         C::AddLearner { address, operator } => members::add_learner(&address, &operator).await,
         C::Promote(args) => members::promote(&args).await,
         C::Remove(args) => members::remove(&args).await,
+        C::SetMembers(args) => set_members::run(&args).await,
         C::TransferLeader { member, operator } => members::transfer_leader(member, &operator).await,
         C::Snapshot { member, operator } => members::snapshot(member, &operator).await,
         C::Verify(operator) => verify::run(&operator).await,

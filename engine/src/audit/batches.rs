@@ -35,12 +35,16 @@ pub(crate) struct Batches {
 }
 
 impl Batches {
+    pub fn waiting_bytes(&self) -> usize {
+        self.bytes.load(Ordering::Relaxed)
+    }
+
     pub(super) fn is_full(&self) -> bool {
-        self.bytes.load(Ordering::Relaxed) > WAITING_BYTES
+        self.waiting_bytes() > WAITING_BYTES
     }
 
     pub(super) fn add(&self, event: &AuditEvent) {
-        if self.bytes.load(Ordering::Relaxed) > 2 * WAITING_BYTES {
+        if self.waiting_bytes() > 2 * WAITING_BYTES {
             self.lost.fetch_add(event.steps.len(), Ordering::Relaxed);
             return;
         }

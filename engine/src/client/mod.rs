@@ -19,6 +19,7 @@ use tonic::Request;
 use varve_model::CommitId;
 use varve_proto::rpc::BackupStream;
 use varve_proto::{self as pb, answer, command, outcome, query};
+use varve_telemetry::Step;
 
 use self::queue::Queue;
 pub use self::transport::Nodes;
@@ -40,8 +41,9 @@ impl Client {
     /// Its tasks end when it is dropped.
     pub fn start(nodes: Nodes, timeout: Duration, tasks: TaskTracker) -> Self {
         let transport = Arc::new(Transport::new(nodes));
-        let (commands, waiting_commands) = queue::new("the nodes did not answer in time, so the outcome is unknown");
-        let (queries, waiting_queries) = queue::new("the nodes did not answer in time");
+        let (commands, waiting_commands) =
+            queue::new("Write", "the nodes did not answer in time, so the outcome is unknown");
+        let (queries, waiting_queries) = queue::new("Read", "the nodes did not answer in time");
         tokio::spawn(writer::run(transport.clone(), waiting_commands));
         tokio::spawn(reader::run(transport.clone(), waiting_queries));
         Self { transport, commands, queries, timeout, tasks, waiting: TaskTracker::new() }
@@ -99,7 +101,7 @@ impl Client {
 
     /// Waits until the branch is this caller's, for as long as it holds the result.
     pub async fn turn(&self, repository: u64, branch: &str) -> Result<Turn> {
-        let _waiting = self.waiting.token();
+        let _waiting = (self.waiting.token(), Step::part("wait for the branch"));
         turn::take(self.transport.clone(), &self.tasks, repository, branch, self.timeout).await
     }
 }

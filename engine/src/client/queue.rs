@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
+use varve_telemetry::{CALLERS_HEADER, Step, callers_header};
 
 use super::transport::Failure;
+use crate::metrics::METRICS;
 use crate::{Error, Result};
 
 const WAITING_REQUESTS: usize = 16_384;
@@ -15,10 +17,14 @@ const WAITING_BYTES: usize = 64 << 20;
 pub struct Queue<Request, Reply> {
     waiting: mpsc::Sender<Waiting<Request, Reply>>,
     room: Arc<Semaphore>,
+    call: &'static str,
     late: &'static str,
 }
 
-pub struct Batches<Request, Reply>(mpsc::Receiver<Waiting<Request, Reply>>);
+pub struct Batches<Request, Reply> {
+    waiting: mpsc::Receiver<Waiting<Request, Reply>>,
+    call: &'static str,
+}
 
 struct Waiting<Request, Reply> {
     request: Request,
@@ -29,6 +35,7 @@ struct Waiting<Request, Reply> {
 
 struct Caller<Reply> {
     reply: oneshot::Sender<std::result::Result<Reply, Failure>>,
+    traceparent: Option<String>,
     _room: OwnedSemaphorePermit,
 }
 
@@ -37,12 +44,14 @@ pub struct Callers<Reply> {
     callers: Vec<Caller<Reply>>,
     /// The latest of their deadlines.
     pub deadline: Instant,
+    call: &'static str,
+    began: Instant,
 }
 
-/// `late` is the error for a request that passes its deadline.
-pub fn new<Request, Reply>(late: &'static str) -> (Queue<Request, Reply>, Batches<Request, Reply>) {
+/// `call` is the gRPC method, and `late` the error for a request that passes its deadline.
+pub fn new<Request, Reply>(call: &'static str, late: &'static str) -> (Queue<Request, Reply>, Batches<Request, Reply>) {
     let (waiting, batches) = mpsc::channel(WAITING_REQUESTS);
-    (Queue { waiting, room: Arc::new(Semaphore::new(WAITING_BYTES)), late }, Batches(batches))
+    (Queue { waiting, room: Arc::new(Semaphore::new(WAITING_BYTES)), call, late }, Batches { waiting: batches, call })
 }
 
 impl<Request, Reply> Queue<Request, Reply> {
@@ -50,14 +59,17 @@ impl<Request, Reply> Queue<Request, Reply> {
     pub async fn submit(&self, request: Request, bytes: usize, weight: usize, timeout: Duration) -> Result<Reply> {
         let room = self.room.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX));
         let (reply, replied) = oneshot::channel();
-        let caller = Caller { reply, _room: room.map_err(|_| Error::Overloaded)? };
+        let step = Step::call("varve.Metadata");
+        step.rename(format_args!("varve.Metadata/{}", self.call));
+        let caller = Caller { reply, traceparent: step.traceparent(), _room: room.map_err(|_| Error::Overloaded)? };
         let deadline = Instant::now() + timeout;
         self.waiting.try_send(Waiting { request, weight, deadline, caller }).map_err(|_| Error::Overloaded)?;
         let late = || Error::Unavailable(format!("{}: a quorum may be down or out of reach", self.late));
-        match timeout_at(deadline, replied).await {
+        let result = match timeout_at(deadline, replied).await {
             Ok(Ok(Err(Failure::Late(_)))) | Ok(Err(_)) | Err(_) => Err(late()),
-            Ok(Ok(reply)) => Ok(reply?),
-        }
+            Ok(Ok(reply)) => reply.map_err(Error::from),
+        };
+        result.inspect_err(|error| step.fail(error))
     }
 }
 
@@ -65,23 +77,35 @@ impl<Request, Reply> Batches<Request, Reply> {
     /// Waits for a request, and takes those behind it too. A request whose caller has gone is never sent.
     pub async fn next(&mut self, max_requests: usize, max_weight: usize) -> Option<(Vec<Request>, Callers<Reply>)> {
         let (mut requests, mut weight) = (Vec::new(), 0);
-        let mut callers = Callers { callers: Vec::new(), deadline: Instant::now() };
+        let (mut callers, mut deadline) = (Vec::new(), Instant::now());
         while requests.len() < max_requests && weight < max_weight {
-            let next = if requests.is_empty() { Some(self.0.recv().await?) } else { self.0.try_recv().ok() };
+            let next =
+                if requests.is_empty() { Some(self.waiting.recv().await?) } else { self.waiting.try_recv().ok() };
             let Some(next) = next else { break };
             if !next.caller.reply.is_closed() {
                 weight += next.weight;
                 requests.push(next.request);
-                callers.deadline = callers.deadline.max(next.deadline);
-                callers.callers.push(next.caller);
+                deadline = deadline.max(next.deadline);
+                callers.push(next.caller);
             }
         }
-        Some((requests, callers))
+        Some((requests, Callers { callers, deadline, call: self.call, began: Instant::now() }))
     }
 }
 
 impl<Reply> Callers<Reply> {
+    /// A call that the node adds to each caller's trace.
+    pub fn request<T>(&self, message: T) -> tonic::Request<T> {
+        let mut request = tonic::Request::new(message);
+        let header = callers_header(self.callers.iter().filter_map(|caller| caller.traceparent.as_deref()));
+        if let Some(header) = header.and_then(|header| header.parse().ok()) {
+            request.metadata_mut().insert(CALLERS_HEADER, header);
+        }
+        request
+    }
+
     pub fn answer(self, replies: std::result::Result<Vec<Reply>, Failure>) {
+        METRICS.call_seconds.with_label_values(&[self.call]).observe(self.began.elapsed().as_secs_f64());
         match replies {
             Ok(replies) => self.callers.into_iter().zip(replies).for_each(|(to, reply)| drop(to.reply.send(Ok(reply)))),
             Err(failure) => self.callers.into_iter().for_each(|to| drop(to.reply.send(Err(failure.clone())))),

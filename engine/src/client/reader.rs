@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
-use tonic::Request;
 use varve_proto::{Answer, Queries, Query, query, resolve};
 
 use super::queue::Batches;
@@ -35,7 +34,7 @@ pub async fn run(transport: Arc<Transport>, mut batches: Batches<Query, Answer>)
         let transport = transport.clone();
         tokio::spawn(async move {
             let queries = Queries { queries };
-            let reply = transport.call(callers.deadline, |node| node.read(Request::new(queries.clone()))).await;
+            let reply = transport.call(callers.deadline, |node| node.read(callers.request(queries.clone()))).await;
             transport.give_up_if_replaced(&reply);
             callers.answer(reply.map(|reply| reply.answers));
             drop(slot);

@@ -16,6 +16,7 @@ use varve_proto::metadata_server::Metadata;
 use varve_proto::rpc::{self, Address, AnyMetadata, BackupStream, ClusterCredentials, Connection};
 
 use crate::Error;
+use crate::metrics::METRICS;
 
 /// Longer than a leader waits for its quorum, so that one that can answer does.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -119,6 +120,7 @@ impl Transport {
                 Code::InvalidArgument | Code::OutOfRange => return Err(Failure::Rejected(message)),
                 code => met_another |= code == Code::FailedPrecondition,
             }
+            METRICS.retries.inc();
             self.move_on(index, rpc::leader_hint(&status));
             if Instant::now() + pause >= deadline {
                 return Err(if met_another { Failure::Replaced } else { Failure::Late(message) });

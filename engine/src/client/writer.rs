@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tonic::Request;
 use varve_proto::{Batch, Command, Outcome};
 
-use super::queue::Batches;
+use super::queue::{Batches, Callers};
 use super::transport::{Failure, Transport};
 
 const BATCH_COMMANDS: usize = 1024;
@@ -24,7 +24,7 @@ struct Session {
 pub async fn run(transport: Arc<Transport>, mut batches: Batches<Command, Outcome>) {
     let mut session = None;
     while let Some((commands, callers)) = batches.next(BATCH_COMMANDS, BATCH_BYTES).await {
-        let outcomes = send(&transport, &mut session, commands, callers.deadline).await;
+        let outcomes = send(&transport, &mut session, commands, &callers).await;
         transport.give_up_if_replaced(&outcomes);
         callers.answer(outcomes);
     }
@@ -34,9 +34,9 @@ async fn send(
     transport: &Transport,
     current: &mut Option<Session>,
     commands: Vec<Command>,
-    deadline: Instant,
+    callers: &Callers<Outcome>,
 ) -> Result<Vec<Outcome>, Failure> {
-    let mut batch = Batch { commands, ..Batch::default() };
+    let (mut batch, deadline) = (Batch { commands, ..Batch::default() }, callers.deadline);
     loop {
         let session = match current.take().filter(|session| session.confirmed.elapsed() < SESSION_IDLE) {
             Some(session) => current.insert(session),
@@ -50,7 +50,7 @@ async fn send(
         let mut attempts = 0;
         let result = transport.call(deadline, |node| {
             attempts += 1;
-            node.write(Request::new(batch.clone()))
+            node.write(callers.request(batch.clone()))
         });
         let result = result.await?;
         if !result.expired {

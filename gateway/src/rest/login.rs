@@ -50,10 +50,18 @@ async fn prove(visit: &Visit, headers: &HeaderMap) -> std::result::Result<(), Re
     }
 }
 
+/// For the audit log and the metrics. A health check has no visit.
+pub async fn name_operation(request: Request) -> Request {
+    if let Some(visit) = request.extensions().get::<Arc<Visit>>() {
+        let route = request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str);
+        visit.name_operation(openapi::operation_id(route, request.method()));
+    }
+    request
+}
+
 /// It lies around all of the private routes.
 pub async fn authenticate(Extension(visit): Extension<Arc<Visit>>, request: Request, next: Next) -> Result<Response> {
-    let route = request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str);
-    visit.name_operation(openapi::operation_id(route, request.method()));
+    let request = name_operation(request).await;
     prove(&visit, request.headers()).await?;
     let response = next.run(request).await;
     if response.status().as_u16() < 400 && !visit.is_judged() {
@@ -88,7 +96,6 @@ async fn log_in(
     Extension(visit): Extension<Arc<Visit>>,
     Payload(body): Payload<LoginInformation, BODY_BYTES>,
 ) -> Result<Response> {
-    visit.name_operation("login");
     Ok(issued(visit.log_in(&body.access_key_id, &body.secret_access_key).await?))
 }
 
@@ -142,7 +149,6 @@ async fn arrive(
     uri: Uri,
     headers: HeaderMap,
 ) -> Result<Response> {
-    visit.name_operation("oauthCallback");
     let cookies = headers.get_all(COOKIE).iter().flat_map(|header| header.as_bytes().split(|&byte| byte == b';'));
     let mut cookies = cookies.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('='));
     let ticket = cookies.find(|(name, _)| *name == TICKET_COOKIE).map_or("", |(_, value)| value);
@@ -169,7 +175,6 @@ async fn redeem_code(
     Extension(visit): Extension<Arc<Visit>>,
     Payload(body): Payload<StsAuthRequest, BODY_BYTES>,
 ) -> Result<Response> {
-    visit.name_operation("stsLogin");
     // Such a code is bound to a browser's cookie, and a provider without PKCE would not notice.
     if body.redirect_uri.contains(&format!("{ROOT}/oidc/callback")) {
         return Err(Failure::bad_request("redirect_uri must be the client's own, and not Varve's"));

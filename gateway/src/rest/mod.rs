@@ -38,7 +38,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::middleware::from_fn;
+use axum::middleware::{from_fn, map_request};
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use tower::ServiceExt;
@@ -92,8 +92,8 @@ impl Api {
             .merge(unsupported::routes())
             .fallback(no_such(StatusCode::NOT_FOUND))
             .layer(from_fn(login::authenticate));
-        let routes =
-            private.merge(public_routes()).method_not_allowed_fallback(no_such(StatusCode::METHOD_NOT_ALLOWED));
+        let public = Router::from(public_routes()).layer(map_request(login::name_operation));
+        let routes = private.merge(public).method_not_allowed_fallback(no_such(StatusCode::METHOD_NOT_ALLOWED));
         Self(routes.with_state(shared))
     }
 
