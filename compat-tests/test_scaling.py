@@ -1,6 +1,10 @@
 """What an orchestrator needs of nodes: readiness, `set-members`, and a removed node that can be used again."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
 
 from harness.cluster import Cluster
 from harness.metrics import MetricsPort
@@ -40,7 +44,7 @@ def test_three_nodes_become_five_then_three_then_five_on_the_same_disks(sandbox,
         running, stopped = extra
         cluster.operator.text("cluster", "transfer-leader", running)
         extra[stopped].stop()
-        assert [one["address"] for one in set_members(three, "--remove-only")["removed"]] == [stopped, running]
+        assert addresses(set_members(three, "--remove-only")["removed"]) == extra.keys()
         assert cluster.ids().keys() == set(three)
         workload.wait_for_progress()
 
@@ -68,6 +72,7 @@ def test_a_list_that_would_do_harm_changes_nothing(sandbox):
     assert_refused(set_members(f"{a},{b},{absent}", "--remove-only"), f"{absent} is not a voter")
     assert_refused(set_members(f"{a},{b},{absent}", "--timeout", "1s"), f"{absent} does not answer")
     assert_refused(set_members(f"{a},{b},{c.replace('127.0.0.1', 'localhost')}"), f'is the member "{c}"')
+    assert_refused(set_members(",".join(group.nodes), "--remove-only", "--cluster-secret", "x"), "secret is wrong")
     group.nodes[b].stop()
     group.nodes[c].stop()
     assert_refused(set_members(f"{a},{b},{c}", "--remove-only"), "would lose the quorum", b, c)
@@ -108,3 +113,42 @@ def test_a_node_is_ready_only_while_the_cluster_can_count_on_it(sandbox):
     wait_for("the wiped node to be ready", ports[c].is_ready)
     status = wait_for("a leader", group.status)
     assert any(one["address"] == c and one["id"] != old_id and one["role"] != "learner" for one in status["members"])
+
+
+@pytest.mark.parametrize("answer", [grpc.StatusCode.PERMISSION_DENIED, b"\x0a\x01x\x10\x01"])
+def test_a_stranger_at_a_peers_address_cannot_make_a_node_reset(sandbox, answer):
+    calls = []
+
+    def announce(request, context):
+        calls.append(request)
+        return answer if isinstance(answer, bytes) else context.abort(answer, "access denied")
+
+    group = Nodes(sandbox, flags=["--reset-if-removed"])
+    group.start_nodes()
+    before, (a, b, c) = group.ids(), group.nodes
+    group.kill()
+    stranger = grpc.server(ThreadPoolExecutor(1))
+    handlers = {"Announce": grpc.unary_unary_rpc_method_handler(announce)}
+    stranger.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("varve.Peer", handlers)])
+    stranger.add_insecure_port(c)
+    stranger.start()
+    try:
+        group.nodes[a].start()
+        wait_for("the node to go on announcing itself", lambda: len(calls) >= 3)
+        group.nodes[b].start()
+        assert group.ids() == before
+    finally:
+        stranger.stop(None).wait()
+
+
+def test_a_node_that_was_reset_founds_no_cluster_and_can_be_added_again(sandbox):
+    group = Nodes(sandbox, 1, ["--reset-if-removed"])
+    group.start_nodes()
+    [first], second, cluster_id = group.nodes, free_address(), group.status()["cluster_id"]
+    group.nodes[second] = group.new_node(second)
+    group.nodes[second].start()
+    group.operator.text("cluster", "set-members", second)
+    wait_for("the first node to wait", lambda: "so it creates none" in group.nodes[first].log())
+
+    assert addresses(group.operator.json("cluster", "set-members", f"{first},{second}")["added"]) == {first}
+    assert group.status()["cluster_id"] == cluster_id

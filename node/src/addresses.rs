@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tonic::{Code, Status};
-use varve_proto::Member;
+use tonic::Status;
+use varve_proto::{AnnounceReply, Member};
 
 use crate::context::{Context, unreadable};
 use crate::{ClusterOptions, Error, wire};
@@ -36,16 +36,17 @@ fn recorded(context: &Context, id: u64) -> Option<String> {
 }
 
 /// Takes note of a member's announcement.
-pub async fn heard(context: &Context, Member { id, address }: Member) -> Result<(), Status> {
+pub async fn heard(context: &Context, Member { id, address }: Member) -> Result<AnnounceReply, Status> {
+    let cluster_id = context.data.cluster_id().unwrap_or_default().to_owned();
     if context.state.was_removed(id).map_err(unreadable)? {
-        return Err(Status::permission_denied("that node was removed"));
+        return Ok(AnnounceReply { cluster_id, removed_id: Some(id) });
     }
     if let Some(recorded) = recorded(context, id).filter(|_| !address.is_empty()) {
         context.addresses.0.lock().insert(id, (recorded, address));
         // It may have just started, and need not wait for the leader's next attempt.
         let _ = context.raft.trigger().reset_backoff([id]).await;
     }
-    Ok(())
+    Ok(AnnounceReply { cluster_id, removed_id: None })
 }
 
 pub fn unrecorded_move(context: &Context) -> Option<Member> {
@@ -77,7 +78,7 @@ pub async fn keep_announcing(context: &Context, options: &ClusterOptions) -> Err
             let known = context.roster().addresses.into_values();
             let everyone: BTreeSet<_> = known.chain(options.peers.iter().map(ToString::to_string)).collect();
             let calls = everyone.iter().filter(|&address| *address != me.address).map(|to| announce(context, to, &me));
-            if join_all(calls).await.contains(&Some(Code::PermissionDenied)) {
+            if join_all(calls).await.contains(&true) {
                 return Error::Removed;
             }
             let _ = heard(context, me).await;
@@ -86,9 +87,11 @@ pub async fn keep_announcing(context: &Context, options: &ClusterOptions) -> Err
     }
 }
 
-/// Returns the code of a refusal.
-async fn announce(context: &Context, to: &str, me: &Member) -> Option<Code> {
-    let request = wire::addressed(me.clone(), context.data.cluster_id(), None);
-    let answer = tokio::time::timeout(ANNOUNCE_TIMEOUT, context.peer(to).ok()?.announce(request)).await;
-    Some(answer.ok()?.err()?.code())
+/// Returns whether a member of this node's cluster has said that it was removed.
+async fn announce(context: &Context, to: &str, me: &Member) -> bool {
+    let (Some(cluster), Ok(mut peer)) = (context.data.cluster_id(), context.peer(to)) else { return false };
+    let answer =
+        tokio::time::timeout(ANNOUNCE_TIMEOUT, peer.announce(wire::addressed(me.clone(), Some(cluster), None)));
+    let removed = AnnounceReply { cluster_id: cluster.to_owned(), removed_id: Some(me.id) };
+    matches!(answer.await, Ok(Ok(reply)) if *reply.get_ref() == removed)
 }

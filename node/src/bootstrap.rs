@@ -19,6 +19,7 @@ use crate::{ClusterOptions, Error};
 
 /// A cluster calls each member's address more often than this, even during an election.
 const CALLS_WITHIN: Duration = Duration::from_secs(3);
+const WAS_RESET: &str = "this node was removed from one, so it creates none: add it, or empty its data directory";
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, PartialEq)]
@@ -46,7 +47,11 @@ pub async fn run(context: &Context, options: &ClusterOptions) -> Result<(), Erro
         let is_spare = calling.is_none() && is_spare(context.id(), &peers, &answers, options.advertise.as_ref());
         context.is_spare.store(is_spare, Ordering::Relaxed);
         *context.sought_cluster.lock() = sought_cluster(&answers).or(calling.clone()).unwrap_or_default();
-        match decide(context.id(), &peers, answers, calling) {
+        let decision = match decide(context.id(), &peers, answers, calling) {
+            Decision::Create(_) if context.data.was_reset() => Decision::Wait(WAS_RESET.to_owned()),
+            decision => decision,
+        };
+        match decision {
             Decision::Create(members) => return create(context, members).await,
             Decision::Impossible(reason) => return Err(Error::Peers(reason)),
             Decision::Wait(reason) if reason != reported => {

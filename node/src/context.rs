@@ -7,7 +7,7 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::raft::ClientWriteResponse;
 use openraft::{Instant as _, RaftMetrics, ReadPolicy, ServerState};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, RwLock};
 use tokio::time::timeout;
 use tonic::Status;
 use varve_model::now_ms;
@@ -46,6 +46,8 @@ pub struct Context {
     pub heard: Mutex<Option<Instant>>,
     /// This replica differs from the majority, so it must answer no gateway.
     pub diverged: AtomicBool,
+    /// Shared by the changes of members that this node is making.
+    pub own_changes: RwLock<()>,
     pub restart: Notify,
 }
 

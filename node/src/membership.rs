@@ -38,6 +38,7 @@ pub fn is_joint(context: &Context) -> bool {
 
 /// Completes a change of voters that its leader left half done.
 pub async fn finish_joint(context: &Context) -> Result<(), Status> {
+    let Ok(_no_other) = context.own_changes.try_write() else { return Ok(()) };
     let nothing_more = ChangeMembers::AddVoterIds(BTreeSet::new());
     context.with_quorum(context.raft.change_membership(nothing_more, false)).await.map(drop)
 }
@@ -56,6 +57,7 @@ impl<'a> Changing<'a> {
     }
 
     async fn apply(&self, change: ChangeMembers<u64, BasicNode>) -> Result<(), Status> {
+        let _under_way = self.context.own_changes.read().await;
         let unchanged = [Precondition::LastMembershipLogId { last_membership_log_id: self.seen }];
         self.context.with_quorum(self.context.raft.change_membership_if(change, false, unchanged)).await.map(drop)
     }

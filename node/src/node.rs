@@ -163,6 +163,7 @@ impl Node {
             is_spare: Default::default(),
             heard: Default::default(),
             diverged: Default::default(),
+            own_changes: Default::default(),
             restart: Default::default(),
         });
         look_at_state(&context)?;

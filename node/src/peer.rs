@@ -146,12 +146,11 @@ impl Peer for PeerService {
         }))
     }
 
-    async fn announce(&self, request: Request<pb::Member>) -> Result<Response<pb::Empty>, Status> {
+    async fn announce(&self, request: Request<pb::Member>) -> Result<Response<pb::AnnounceReply>, Status> {
         if wire::addressee(&request).0 != self.context.data.cluster_id() {
             return Err(Status::failed_precondition("this node belongs to another cluster"));
         }
-        addresses::heard(&self.context, request.into_inner()).await?;
-        Ok(Response::new(pb::Empty {}))
+        addresses::heard(&self.context, request.into_inner()).await.map(Response::new)
     }
 
     async fn get_hash(&self, request: Request<pb::HashRequest>) -> Result<Response<pb::HashReply>, Status> {

@@ -31,6 +31,7 @@ pub struct DataDir {
     path: PathBuf,
     node_id: u64,
     cluster_id: OnceLock<String>,
+    was_reset: bool,
     writing: Mutex<()>,
     _lock: File,
 }
@@ -66,7 +67,8 @@ impl DataDir {
             identity = discard_stores(path, identity.node_id).map_err(failed)?;
         }
         let cluster_id = if identity.cluster_id.is_empty() { OnceLock::new() } else { identity.cluster_id.into() };
-        Ok(Self { path: path.to_owned(), node_id: identity.node_id, cluster_id, writing: Mutex::new(()), _lock: lock })
+        let NodeIdentity { node_id, was_reset, .. } = identity;
+        Ok(Self { path: path.to_owned(), node_id, cluster_id, was_reset, writing: Mutex::new(()), _lock: lock })
     }
 
     /// Opens both databases. They are created only while the node has no cluster: a member that has lost one
@@ -85,6 +87,11 @@ impl DataDir {
 
     pub fn cluster_id(&self) -> Option<&str> {
         self.cluster_id.get().map(String::as_str)
+    }
+
+    /// Whether this node has taken the directory of one that was removed, and had no cluster when it was opened.
+    pub fn was_reset(&self) -> bool {
+        self.was_reset
     }
 
     /// Durably joins `cluster_id`, unless the node already has a cluster. Returns the node's cluster.
@@ -158,7 +165,7 @@ fn discard_stores(path: &Path, node_id: u64) -> io::Result<NodeIdentity> {
     }
     State::discard(path)?;
     sync_directory(path)?;
-    let identity = identity(node_id, "");
+    let identity = NodeIdentity { was_reset: true, ..identity(node_id, "") };
     write_identity(path, &identity).map(|()| identity)
 }
 
@@ -254,7 +261,7 @@ mod tests {
             assert_eq!(left, ["encryption-secret", IDENTITY_FILE]);
             assert!(new.node_id() != old_id && new.cluster_id().is_none());
             drop((new.stores().unwrap(), new));
-            DataDir::open(dir.path()).unwrap();
+            assert!(DataDir::open(dir.path()).unwrap().was_reset());
             assert!(dir.path().join("log").exists(), "only one start deletes");
         }
     }

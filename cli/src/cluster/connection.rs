@@ -41,7 +41,7 @@ pub fn leads(status: &ClusterStatus) -> bool {
 }
 
 /// Whether the node said no, as against not being reached or not being the leader.
-fn is_refusal(status: &Status) -> bool {
+pub fn is_refusal(status: &Status) -> bool {
     let code = status.code();
     ![Code::Unavailable, Code::Unknown, Code::Cancelled, Code::Internal, Code::DeadlineExceeded].contains(&code)
 }

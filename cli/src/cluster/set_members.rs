@@ -8,7 +8,7 @@ use tonic::{Response, Status};
 use varve_proto::cluster_status::Member as Known;
 use varve_proto::{AddLearnerRequest, ClusterStatus, MemberRequest};
 
-use super::connection::{Admin, Cluster, leads};
+use super::connection::{Admin, Cluster, is_refusal, leads};
 use super::members::Member;
 use crate::args::SetMembers;
 
@@ -23,6 +23,16 @@ enum Step {
 struct Changes {
     added: Vec<Member>,
     removed: Vec<Member>,
+}
+
+impl Changes {
+    /// The steps could not tell: one whose answer was lost is found done, and is not taken again.
+    fn between(before: &[Known], after: &[Known]) -> Self {
+        let shown = |one: &Known| Member { id: one.id, address: one.address.clone() };
+        let added = after.iter().filter(|now| now.voter && !before.iter().any(|was| was.voter && was.id == now.id));
+        let removed = before.iter().filter(|was| !after.iter().any(|now| now.id == was.id));
+        Self { added: added.map(shown).collect(), removed: removed.map(shown).collect() }
+    }
 }
 
 /// The next step, or why none may be taken. Voters are added before any is removed.
@@ -52,7 +62,7 @@ fn plan(status: &ClusterStatus, wanted: &BTreeSet<String>, remove_only: bool) ->
     Ok(next.map(|member| Step::Remove(member.id)))
 }
 
-async fn take(step: &Step, leader: &mut Admin) -> Result<varve_proto::Member, Status> {
+async fn take(step: &Step, leader: &mut Admin) -> Result<(), Status> {
     let named = |id: &u64| MemberRequest { member: id.to_string() };
     // A node that is to join may still be starting, or emptying its directory, so no refusal of it is final.
     let for_now = |status: Status| Status::unavailable(status.message());
@@ -65,7 +75,7 @@ async fn take(step: &Step, leader: &mut Admin) -> Result<varve_proto::Member, St
         (Step::Add(address), member) if member.address != *address => {
             Err(Status::failed_precondition(format!("{address} is the member {:?}: name it so", member.address)))
         }
-        (_, member) => Ok(member),
+        _ => Ok(()),
     }
 }
 
@@ -74,29 +84,29 @@ pub async fn run(SetMembers { members, remove_only, operator }: &SetMembers) -> 
     if wanted.len() < members.len() {
         bail!("the list names a member twice");
     }
-    let (cluster, mut changes) = (Cluster::open(operator).await?, Changes::default());
+    let cluster = Cluster::open(operator).await?;
     // This runs before an upgrade, which may be the cure for a cluster that is down.
     let keeps_all = *remove_only && operator.nodes.iter().all(|node| members.contains(node));
-    if keeps_all && !cluster.best_status().await.is_ok_and(|(_, status)| leads(&status)) {
+    if keeps_all && cluster.best_status().await.map_or_else(|error| !is_refusal(&error), |(_, best)| !leads(&best)) {
         tracing::warn!("no leader answers, and the list has all of --nodes, so nobody is removed");
-        return operator.output.show(&changes, |_| "Nothing has changed".to_owned());
+        return operator.output.show(&Changes::default(), |_| "Nothing has changed".to_owned());
     }
+    // Gives the members once there is no step left.
     let next = async |mut leader: Admin, status: ClusterStatus| {
         if status.changing {
             return Err(Status::unavailable("another change of members is under way"));
         }
-        let Some(step) = plan(&status, &wanted, *remove_only).map_err(Status::failed_precondition)? else {
-            return Ok(Response::new(None));
-        };
-        take(&step, &mut leader).await.map(|member| Response::new(Some((step, member))))
-    };
-    while let Some((step, varve_proto::Member { id, address })) = cluster.on_leader(next).await? {
-        match step {
-            Step::Add(_) => {}
-            Step::Promote(_) => changes.added.push(Member { id, address }),
-            Step::Remove(_) => changes.removed.push(Member { id, address }),
+        match plan(&status, &wanted, *remove_only).map_err(Status::failed_precondition)? {
+            Some(step) => take(&step, &mut leader).await.map(|()| Response::new(None)),
+            None => Ok(Response::new(Some(status.members))),
         }
-    }
+    };
+    let before = cluster.leader_status().await?.members;
+    let changes = loop {
+        if let Some(after) = cluster.on_leader(next).await? {
+            break Changes::between(&before, &after);
+        }
+    };
     operator.output.show(&changes, |Changes { added, removed }| {
         let line = |now| move |Member { id, address }: &Member| format!("{address} (node {id}) {now}\n");
         let lines = added.iter().map(line("is a voter")).chain(removed.iter().map(line("has been removed")));

@@ -3,14 +3,27 @@ groups:
   - name: varve
     rules:
       - alert: VarveNoLeader
-        expr: max by (namespace, job) (varve_raft_has_leader{job=~".*varve.*"}) == 0
-        for: 1m
+        expr: |
+          max by (namespace, job) (varve_raft_has_leader{job=~".*varve.*"}) == 0
+          or absent(varve_raft_has_leader{job=~".*varve.*"})
+        for: 2m
         labels:
           severity: critical
         annotations:
           summary: Varve has no leader
           description: >-
             Nothing can be read or written. Bring back a majority of the nodes.
+      - alert: VarveNoGateway
+        expr: |
+          max by (namespace, job) (varve_gateway_ready{job=~".*varve.*"}) == 0
+          or absent(varve_gateway_ready{job=~".*varve.*"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No Varve gateway is ready
+          description: >-
+            Clients get no answers. The gateways' logs say why.
       - alert: VarveMemberUnreachable
         expr: min by (namespace, job, member) (varve_raft_member_reachable{job=~".*varve.*"}) == 0
         for: 5m
@@ -67,7 +80,7 @@ groups:
             {{ $labels.instance }} has {{ $value | humanizePercentage }} free, and stops when it has none. Grow the volume.
       - alert: VarveBackupOverdue
         expr: |
-          min by (namespace, job) (varve_last_backup_age_seconds{job=~".*varve.*"})
+          max by (namespace, job) (varve_last_backup_age_seconds{job=~".*varve.*"} and varve_raft_is_leader{job=~".*varve.*"} == 1)
           > 3 * (max by (namespace, job) (varve_backup_interval_seconds{job=~".*varve.*"}) > 0)
         for: 10m
         labels:
@@ -77,7 +90,7 @@ groups:
           description: >-
             The last is {{ $value | humanizeDuration }} old. The gateways' logs say why.
       - alert: VarveJobsWaiting
-        expr: min by (namespace, job) (varve_job_delay_seconds{job=~".*varve.*"}) > 900
+        expr: max by (namespace, job) (varve_job_delay_seconds{job=~".*varve.*"} and varve_raft_is_leader{job=~".*varve.*"} == 1) > 900
         for: 5m
         labels:
           severity: warning
