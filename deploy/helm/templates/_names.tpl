@@ -45,7 +45,7 @@ app.kubernetes.io/component: {{ last . }}
 {{/* (list $ component extraLabels). No version is among them, so that a new chart alone restarts nothing. */}}
 {{- define "varve.podLabels" -}}
 {{- $ := first . -}}
-{{- merge (include "varve.selector" (initial .) | fromYaml) (last .) $.Values.commonLabels | toYaml -}}
+{{- merge (include "varve.selector" (initial .) | fromYaml) (last . | default dict) ($.Values.commonLabels | default dict) | toYaml -}}
 {{- end }}
 
 {{/* (list $ component), or (list $ component extraLabels) */}}
@@ -54,7 +54,7 @@ app.kubernetes.io/component: {{ last . }}
 {{- $chart := dict "app.kubernetes.io/managed-by" $.Release.Service "app.kubernetes.io/version" $.Chart.AppVersion -}}
 {{- $_ := set $chart "helm.sh/chart" (printf "%s-%s" $.Chart.Name $.Chart.Version | replace "+" "_") -}}
 {{- $extra := ternary (last .) dict (eq (len .) 3) -}}
-{{- merge (include "varve.selector" (slice . 0 2) | fromYaml) $chart $extra $.Values.commonLabels | toYaml -}}
+{{- merge (include "varve.selector" (slice . 0 2) | fromYaml) $chart ($extra | default dict) ($.Values.commonLabels | default dict) | toYaml -}}
 {{- end }}
 
 {{/* Short names, which every pod of the namespace resolves whatever the cluster's domain is. */}}

@@ -53,7 +53,7 @@ scheduler applies no constraint at all to a host that lacks the label of one, as
 {{- $ := first . }}{{ $values := get $.Values (last .) -}}
 {{- $selector := dict "matchLabels" (include "varve.selector" . | fromYaml) -}}
 {{- $term := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" $selector -}}
-{{- $affinity := deepCopy $values.affinity -}}
+{{- $affinity := deepCopy ($values.affinity | default dict) -}}
 {{- if hasKey $affinity "podAntiAffinity" -}}
 {{- else if eq $values.spread.hosts "required" -}}
 {{- $_ := set $affinity "podAntiAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (list $term)) -}}

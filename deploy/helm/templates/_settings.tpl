@@ -87,7 +87,7 @@ server should see is an argument. Each template gives list items, every one afte
 {{- range compact (list .Values.blockstore.existingSecret $own) }}
 {{- $sources = append $sources (dict "secretRef" (dict "name" .)) }}
 {{- end }}
-{{- with concat $sources .Values.gateway.extraEnvFrom }}
+{{- with concat $sources (.Values.gateway.extraEnvFrom | default list) }}
 envFrom:
   {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -146,5 +146,5 @@ envFrom:
 {{- $replaced := list }}{{ $all := list -}}
 {{- range last . }}{{ $replaced = append $replaced .name }}{{ end -}}
 {{- range first . | fromYamlArray }}{{ if not (has .name $replaced) }}{{ $all = append $all . }}{{ end }}{{ end -}}
-{{- concat $all (last .) | toYaml -}}
+{{- concat $all (last . | default list) | toYaml -}}
 {{- end }}

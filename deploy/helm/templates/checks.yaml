@@ -1,5 +1,6 @@
 {{- /* Refusals that the schema cannot make: those that compare two values, or a value with the cluster. */}}
 {{- $gateway := .Values.gateway }}
+{{- $resources := $gateway.resources | default dict }}
 {{- $store := .Values.blockstore }}
 {{- $set := include "varve.node.name" . }}
 {{- $namespace := .Release.Namespace }}
@@ -8,15 +9,15 @@
 {{- if gt (int $gateway.autoscaling.minReplicas) (int $gateway.autoscaling.maxReplicas) }}
 {{- fail "gateway.autoscaling.minReplicas is above gateway.autoscaling.maxReplicas" }}
 {{- end }}
-{{- if not (or (dig "requests" "cpu" "" $gateway.resources) (dig "limits" "cpu" "" $gateway.resources)) }}
+{{- if not (or (dig "requests" "cpu" "" $resources) (dig "limits" "cpu" "" $resources)) }}
 {{- fail "gateway.autoscaling needs gateway.resources.requests.cpu, of which its target is a percentage" }}
 {{- end }}
 {{- end }}
 
-{{- $limit := dig "limits" "memory" "" $gateway.resources | toString }}
+{{- $limit := dig "limits" "memory" "" $resources | toString }}
 {{- if regexMatch "^[0-9.]+[MG]i$" $limit }}
 {{- $limitMiB := mulf (regexFind "^[0-9.]+" $limit) (ternary 1024 1 (hasSuffix "Gi" $limit)) | int }}
-{{- $cacheMiB := get $gateway.settings "tree-cache-mib" | default 128 | int }}
+{{- $cacheMiB := get ($gateway.settings | default dict) "tree-cache-mib" | default 128 | int }}
 {{- if ge $cacheMiB $limitMiB }}
 {{- fail (printf "gateway.resources.limits.memory is %s, which a tree-cache-mib of %d would fill: allow %dMi" $limit $cacheMiB (add $cacheMiB 400)) }}
 {{- end }}
@@ -58,7 +59,7 @@
 {{- $hadTls := false }}
 {{- range .spec.template.spec.volumes }}{{ $hadTls = or $hadTls (eq .name "grpc-tls") }}{{ end }}
 {{- if and .spec.replicas (ne $hadTls $.Values.grpcTls.enabled) }}
-{{- fail (printf "grpcTls.enabled cannot change while nodes run, because one with TLS cannot talk to one without. Stop them with `kubectl -n %s scale statefulset %s --replicas=0`, and upgrade again" $namespace $set) }}
+{{- fail (printf "grpcTls.enabled cannot change while nodes run, because one with TLS cannot talk to one without. Stop them with `kubectl -n %s scale statefulset %s --replicas=0`, and upgrade again, in Helm 4 with --force-conflicts" $namespace $set) }}
 {{- end }}
 
 {{- end }}

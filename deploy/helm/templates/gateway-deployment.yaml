@@ -45,7 +45,7 @@ spec:
         {{- with .Values.blockstore.credentials }}
         {{- $_ := set $annotations "varve/credentials-checksum" (toJson . | sha256sum) }}
         {{- end }}
-        {{- merge $annotations $gateway.podAnnotations | toYaml | nindent 8 }}
+        {{- merge $annotations ($gateway.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "varve.serviceAccountName" (list . "gateway") | quote }}
       terminationGracePeriodSeconds: {{ add $gateway.shutdown.delaySeconds $gateway.shutdown.timeoutSeconds 10 }}

@@ -28,9 +28,9 @@ spec:
   template:
     metadata:
       labels:
-        {{- $labels := merge dict .Values.jobs.podLabels .Values.gateway.podLabels }}
+        {{- $labels := merge dict (.Values.jobs.podLabels | default dict) (.Values.gateway.podLabels | default dict) }}
         {{- include "varve.podLabels" (list . "restore" $labels) | nindent 8 }}
-      {{- with merge dict .Values.jobs.podAnnotations .Values.gateway.podAnnotations }}
+      {{- with merge dict (.Values.jobs.podAnnotations | default dict) (.Values.gateway.podAnnotations | default dict) }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -12,7 +12,7 @@ metadata:
   annotations:
     # The pod stays, for `helm test --logs`.
     {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation" }}
-    {{- merge $hook .Values.jobs.podAnnotations | toYaml | nindent 4 }}
+    {{- merge $hook (.Values.jobs.podAnnotations | default dict) | toYaml | nindent 4 }}
 spec:
   restartPolicy: Never
   serviceAccountName: {{ include "varve.serviceAccountName" (list . "node") | quote }}
