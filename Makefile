@@ -5,7 +5,8 @@ CARGO := scripts/with-rust cargo
 CARGO_WITH_LINTERS := scripts/with-rust --linters cargo
 # With the tests, so that it shares their dependencies, which have more features.
 BUILD_DEBUG := $(CARGO) build --workspace --all-targets --locked
-PYTEST := scripts/with-minio scripts/with-emulators scripts/with-s3-tools scripts/with-prometheus scripts/with-python pytest
+PYTEST := scripts/with-minio scripts/with-emulators scripts/with-s3-tools scripts/with-prometheus \
+	scripts/with-helm scripts/with-python pytest
 # Each worker starts its own servers, and takes one test at a time. PYTEST_ARGS='-n 0' runs without workers.
 PYTEST_WORKERS := --numprocesses auto --maxprocesses 4 --maxschedchunk 1
 CHAOS := scripts/with-minio scripts/with-chaos-tools
@@ -14,12 +15,13 @@ bench_run = scripts/with-minio scripts/with-etcd "$(TARGET_DIR)/$(1)/varve-bench
 BENCH_DIR := $(TARGET_DIR)/bench
 BENCH := $(call bench_run,release) --work-dir "$(BENCH_DIR)" --out "$(BENCH_DIR)/results.json"
 BENCH_SMOKE := $(call bench_run,debug) --scale 0.001 --duration 100ms --settle 0s --runs 1
-SHELL_SCRIPTS := .ci/run $(wildcard scripts/*)
+IMAGE ?= varve:0.1.0
+SHELL_SCRIPTS := .ci/run deploy/k8s/create-secrets $(wildcard scripts/*)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help run build test test-rust test-compat test-chaos test-spark test-memory chaos chaos-bugs chaos-failover lint fmt
-.PHONY: bench test-bench test-long
+.PHONY: bench test-bench test-long image manifests test-k8s
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +31,12 @@ run: build ## Build, then start a single-process server (flags: ARGS='--listen 1
 
 build: ## Build the release binary
 	$(CARGO) build --release --workspace --locked --bin varve
+
+image: build ## Write the release binary's container image to a file, with no Docker (flags: IMAGE=name:tag)
+	scripts/image-archive "$(TARGET_DIR)/release/varve" "$(IMAGE)" "$(TARGET_DIR)/varve-image.tar"
+
+manifests: ## Regenerate deploy/k8s from the chart
+	manifests=$$(scripts/with-helm scripts/render-manifests) && printf '%s\n' "$$manifests" >deploy/k8s/varve.yaml
 
 test: test-rust test-compat test-bench test-chaos ## Run the Rust and end-to-end tests, a tiny benchmark and a short chaos run
 
@@ -78,6 +86,11 @@ test-bench: ## Run every benchmark at a tiny scale against the debug binary, che
 test-spark: ## Run Spark, Delta Lake, the Java SDK and MLflow against the debug binary (flags: PYTEST_ARGS='-k s3a')
 	$(BUILD_DEBUG)
 	VARVE_BIN="$(TARGET_DIR)/debug/varve" scripts/with-minio scripts/with-spark pytest compat-tests/spark $(PYTEST_ARGS)
+
+test-k8s: ## Install, upgrade, break and scale the chart on a throwaway Kubernetes (needs root; flags: PYTEST_ARGS='-k restore')
+	$(BUILD_DEBUG)
+	VARVE_BIN="$(TARGET_DIR)/debug/varve" scripts/with-deploy-tools scripts/with-helm scripts/with-minio scripts/with-python \
+		scripts/with-cluster pytest compat-tests/k8s --timeout 1200 $(PYTEST_ARGS)
 
 test-memory: build ## Measure a gateway's memory over large transfers and imports (needs 25 GiB of temporary disk)
 	VARVE_BIN="$(TARGET_DIR)/release/varve" $(PYTEST) -m memory --capture=no $(PYTEST_ARGS)

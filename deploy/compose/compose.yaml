@@ -28,6 +28,7 @@ x-node: &node
 x-gateway: &gateway
   <<: *varve
   command: [gateway]
+  # One that starts before MinIO answers exits, and is restarted.
   depends_on: [minio, node-1, node-2, node-3]
   # More than the delay, in which the load balancer drops the gateway, and the 30 s that requests then have.
   stop_grace_period: 40s
