@@ -71,7 +71,7 @@ def run_offline(command: list[str], stdin: str = "") -> subprocess.CompletedProc
     return subprocess.run(command, input=stdin, env=env, capture_output=True, text=True, timeout=DEADLINE_SECONDS)
 
 
-class _StrictLoader(yaml.SafeLoader):  # type: ignore[misc]
+class _StrictLoader(yaml.SafeLoader):
     """Refuses a key that is there twice, as Kubernetes does."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
