@@ -20,7 +20,7 @@ SMALL_AND_QUICK: dict[str, object] = {
 class Release(Installation):
     def __init__(self, namespace: Namespace, bucket: Bucket, helm_major: int) -> None:
         super().__init__(namespace)
-        self.helm_major = helm_major
+        self._helm = chart.helm_binary(helm_major)
         self.helm_flags = ["--namespace", namespace.name]
         self.required_values: dict[str, object] = {
             "image.repository": "varve",
@@ -30,10 +30,10 @@ class Release(Installation):
         namespace.create("Secret", "bucket", stringData=bucket.env)
 
     def helm(self, *arguments: object, stdin: str = "") -> str:
-        return host.output_of(chart.helm_binary(self.helm_major), *self.helm_flags, *arguments, stdin=stdin)
+        return host.output_of(self._helm, *self.helm_flags, *arguments, stdin=stdin)
 
     def try_helm(self, *arguments: object, stdin: str = "") -> CompletedProcess[str]:
-        return host.run(chart.helm_binary(self.helm_major), *self.helm_flags, *arguments, stdin=stdin)
+        return host.run(self._helm, *self.helm_flags, *arguments, stdin=stdin)
 
     def install(self, values: dict[str, object]) -> None:
         self.helm("install", "varve", chart.CHART, "--wait", "--values", "-", stdin=self._with_required(values))
@@ -50,6 +50,10 @@ class Release(Installation):
     def upgrade(self, changes: dict[str, object], *flags: str) -> None:
         self.start_upgrade(changes, "--wait", *flags)
         self.wait_until_rolled_out()
+
+    def upgrade_after_kubectl_scale(self, changes: dict[str, object]) -> None:
+        """Helm 4 will not otherwise change a field that kubectl has set."""
+        self.upgrade(changes, *([] if self.helm("version", "--short").startswith("v3.") else ["--force-conflicts"]))
 
     def refused_upgrade(self, changes: dict[str, object]) -> str:
         return _refusal(self.try_helm(*_UPGRADE, stdin=chart.nested(changes)))

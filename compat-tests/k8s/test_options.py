@@ -117,7 +117,7 @@ def test_the_admin_of_one_namespace_grows_the_smallest_installation(release):
 
     assert "--replicas=0" in release.refused_upgrade({"grpcTls.enabled": True})
     release.stop_nodes()
-    release.upgrade({"grpcTls.enabled": True}, "--force-conflicts")
+    release.upgrade_after_kubectl_scale({"grpcTls.enabled": True})
     release.lake()
     assert repo.read(commit, "file") == b"kept"
     release.check_data()

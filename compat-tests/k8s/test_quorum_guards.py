@@ -41,8 +41,7 @@ def test_by_hand_the_nodes_can_only_be_stopped_and_started(release):
     namespace.kubectl("scale", NODES, "--replicas=3")
     release.wait_for_voters(3)
 
-    # Helm 4 will not otherwise change a field that kubectl has set.
-    release.upgrade({"node.replicas": 1}, *(["--force-conflicts"] if release.helm_major == 4 else []))
+    release.upgrade_after_kubectl_scale({"node.replicas": 1})
     release.wait_for_voters(1)
     wait_for_policy(namespace, 1)
     release.roll_back(1)
