@@ -87,9 +87,8 @@ test-spark: ## Run Spark, Delta Lake, the Java SDK and MLflow against the debug 
 	$(BUILD_DEBUG)
 	VARVE_BIN="$(TARGET_DIR)/debug/varve" scripts/with-minio scripts/with-spark pytest compat-tests/spark $(PYTEST_ARGS)
 
-test-k8s: ## Install, upgrade, break and scale the chart on a throwaway Kubernetes (needs root; flags: PYTEST_ARGS='-k restore')
-	$(BUILD_DEBUG)
-	VARVE_BIN="$(TARGET_DIR)/debug/varve" scripts/with-deploy-tools scripts/with-helm scripts/with-minio scripts/with-python \
+test-k8s: build ## Install, upgrade, break and scale the chart on a throwaway Kubernetes (needs root; flags: PYTEST_ARGS='-k restore')
+	VARVE_BIN="$(TARGET_DIR)/release/varve" scripts/with-deploy-tools scripts/with-helm scripts/with-minio scripts/with-python \
 		scripts/with-cluster pytest compat-tests/k8s --timeout 1200 $(PYTEST_ARGS)
 
 test-memory: build ## Measure a gateway's memory over large transfers and imports (needs 25 GiB of temporary disk)
