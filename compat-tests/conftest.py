@@ -20,8 +20,11 @@ from harness.store import DirectoryStore, MinioStore, Store
 
 LOG_LINES_SHOWN = 40
 # `make test` leaves these files to `make test-long`, and of the next ones the run on a cluster.
-LONG = re.compile(r"test_(openapi_fuzz|membership|recover)\.py")
-LONG_ON_A_CLUSTER = re.compile(r"test_(access_identities|paths|(rest|s3)_(?!multipart|links|presign|objects))")
+LONG = re.compile(r"test_(openapi_fuzz|membership|recover|scaling)\.py")
+LONG_ON_A_CLUSTER = re.compile(
+    r"test_(access_identities|analytics|client_(?!boto3|lakefs_sdk)|paths"
+    r"|(rest|s3)_(?!multipart|links|presign|objects))"
+)
 
 
 def pytest_configure() -> None:
