@@ -21,6 +21,8 @@ pub struct Diff {
     pub(crate) right: Cursor,
     pub(crate) ahead: [ReadAhead; 2],
     pub(crate) pace: Pace,
+    /// Entries with the same identity differ too, if their addresses do.
+    pub(crate) shows_lookalikes: bool,
 }
 
 /// The entries of a tree, in order.
@@ -41,7 +43,7 @@ impl Trees {
         let (left, right) = if left == right { (TreeId::EMPTY, TreeId::EMPTY) } else { (left, right) };
         let (left, right) =
             futures::try_join!(Cursor::open(self, left, range.clone()), Cursor::open(self, right, range))?;
-        Ok(Diff { left, right, ahead: Default::default(), pace: Pace::default() })
+        Ok(Diff { left, right, ahead: Default::default(), pace: Pace::default(), shows_lookalikes: false })
     }
 
     pub async fn scan(&self, tree: TreeId, range: KeyRange) -> Result<Scan> {
@@ -132,13 +134,16 @@ impl Diff {
     pub(crate) fn take(&mut self, Sides(left, right): Sides) -> Result<Option<Difference>> {
         let (left_path, left) = left.then(|| self.left.take_entry()).transpose()?.unzip();
         let (right_path, right) = right.then(|| self.right.take_entry()).transpose()?.unzip();
-        let path = left_path.or(right_path).filter(|_| !Entry::same(left.as_ref(), right.as_ref()));
+        let is_moved = || left.as_ref().zip(right.as_ref()).is_some_and(|(left, right)| left.address != right.address);
+        let path = left_path
+            .or(right_path)
+            .filter(|_| (self.shows_lookalikes && is_moved()) || !Entry::same(left.as_ref(), right.as_ref()));
         self.pace.progress += 1;
         Ok(path.map(|path| Difference { path, left, right }))
     }
 
     fn read_ahead(&mut self, Sides(left, right): Sides) {
-        let Self { left: one, right: another, ahead: [left_ahead, right_ahead], pace } = self;
+        let Self { left: one, right: another, ahead: [left_ahead, right_ahead], pace, .. } = self;
         for (moves, ahead, cursor, other) in [(left, left_ahead, &*one, &*another), (right, right_ahead, another, one)]
         {
             let Some(opening) = cursor.subtree().filter(|_| moves) else { continue };

@@ -25,6 +25,7 @@ mod encoding;
 mod file;
 mod finder;
 mod graft;
+mod lookalikes;
 mod merge;
 mod outline;
 mod read_ahead;

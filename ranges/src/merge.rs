@@ -150,7 +150,8 @@ impl ThreeWay {
 
     /// Opens the destination's file for the same place at the same time.
     async fn descend(&mut self, sides: Sides, by_subtree: bool) -> Result<()> {
-        let Self { changes: Diff { left, right, ahead: [left_ahead, right_ahead], pace }, destination, ahead } = self;
+        let Self { changes: Diff { left, right, ahead: [left_ahead, right_ahead], pace, .. }, destination, ahead } =
+            self;
         let Some(opening) = if sides.0 { &*left } else { &*right }.subtree() else { return Ok(()) };
         let lowest = [&*left, &*right].into_iter().filter_map(|side| Some(side.item()?.first())).min();
         destination.seek(lowest.unwrap_or_default());

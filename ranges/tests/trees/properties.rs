@@ -109,6 +109,17 @@ proptest! {
     }
 
     #[test]
+    fn without_lookalikes_only_what_the_diff_shows_has_changed(before in listing(), step in changes()) {
+        run(async |trees| {
+            let after = changed(&before, &step);
+            let tree = trees.without_lookalikes(build(&trees, &before).await, build(&trees, &after).await).await.unwrap();
+            assert_whole(&trees, tree).await;
+            let shown = step.into_iter().filter(|(path, _)| content(&before, path) != content(&after, path));
+            assert_eq!(tree, build(&trees, &changed(&before, &shown.collect())).await);
+        });
+    }
+
+    #[test]
     fn a_graft_gives_the_tree_that_is_built_at_once(
         stock in listing(),
         scion in listing(),
