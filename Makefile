@@ -101,6 +101,10 @@ lint: ## Check formatting, lints and types
 	scripts/with-python ruff format --check compat-tests
 	scripts/with-python ruff check compat-tests
 	scripts/with-python mypy
+	for folder in lua/modules examples/hooks; do \
+		scripts/with-lua-checker lua-language-server --check "$$folder" --configpath "$(CURDIR)/.luarc.json" \
+			--checklevel Hint --logpath "$(TARGET_DIR)/lua-check" || exit; \
+	done
 	scripts/with-shellcheck shellcheck --external-sources $(SHELL_SCRIPTS)
 
 fmt: ## Format the Rust and Python code

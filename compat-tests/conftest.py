@@ -9,6 +9,7 @@ import pytest
 
 from harness import environment
 from harness.cluster import Cluster
+from harness.hooks import Receiver
 from harness.lake import Lake
 from harness.local_tree import write_tree
 from harness.minio import Minio
@@ -89,7 +90,7 @@ def lake(deployment: str, shared_sandbox: Sandbox, minio: Minio) -> Lake:
 @pytest.fixture(autouse=True)
 def _quiet_shared_logs(request: pytest.FixtureRequest) -> Iterator[None]:
     """Blames an error in a shared server's log on the test that caused it."""
-    shared = request.getfixturevalue("shared_sandbox") if "lake" in request.fixturenames else None
+    shared = request.getfixturevalue("shared_sandbox") if "shared_sandbox" in request.fixturenames else None
     yield
     if shared:
         shared.check_logs()
@@ -153,3 +154,11 @@ def module_sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox
     sandbox = Sandbox(tmp_path_factory.mktemp("module"))
     yield sandbox
     sandbox.close()
+
+
+@pytest.fixture
+def receiver() -> Iterator[Receiver]:
+    """For hooks to call."""
+    server = Receiver()
+    yield server
+    server.close()

@@ -31,7 +31,8 @@ REST = {
         revertBranch cherryPick rollbackBranch createPullRequest updatePullRequest mergePullRequest createSymlinkFile
         uploadObject uploadObjectPreflight deleteObject deleteObjects copyObject updateObjectUserMetadata renameObjects
         getPhysicalAddress linkPhysicalAddress stageObject createPresignMultipartUpload uploadPart uploadPartCopy
-        completePresignMultipartUpload abortPresignMultipartUpload""",
+        completePresignMultipartUpload abortPresignMultipartUpload listRepositoryRuns getRun listRunHooks
+        getRunHookOutput""",
     "Super": """createRepository deleteRepository setRepositoryMetadata deleteRepositoryMetadata importStart
         importCancel""",
     "Admin": """setBranchProtectionRules internalCreateBranchProtectionRule internalDeleteBranchProtectionRule

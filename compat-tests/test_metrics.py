@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from harness.cluster import ENCRYPTION_ENV
+from harness.hooks import action, lua
 from harness.lake import Lake
 from harness.metrics import MetricsPort, Prometheus
 from harness.nodes import Nodes
@@ -45,8 +46,9 @@ def test_prometheus_finds_every_metric_of_the_dashboard_the_alerts_and_the_manua
     prometheus = Prometheus(sandbox, {"varve-node": list(nodes.values()), "varve-gateway": [port]})
     group.start()
     repo = Lake([gateway], ADMIN, f"{blockstore}/").new_repository()
-    repo.read(repo.commit("main", {"a": b"1"}), "a")
+    repo.read(repo.commit("main", {"a": b"1"} | action("pre-commit", lua("return"))), "a")
     repo.call("GET", "/branches/absent", 404)
+    assert port.sum("varve_hook_runs_total", event="pre-commit", outcome="completed") == 1
 
     queries = [as_grafana_sends(target["expr"]) for target in TARGETS]
     names = {name for query in [*queries, *ALERTS.values()] for name in re.findall(r"(\w+)\{", query)}

@@ -1,4 +1,4 @@
-"""The shell examples of two pages run in order, and print what their comments say."""
+"""The shell examples of some pages run in order, and print what their comments say."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from harness.serve import Serve
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-@pytest.mark.parametrize(("page", "outputs"), [("additions.md", 5), ("security.md", 3)])
+@pytest.mark.parametrize(("page", "outputs"), [("additions.md", 5), ("security.md", 3), ("hooks.md", 2)])
 def test_the_examples_run_and_print_what_they_say(sandbox, page, outputs):
     lake = Serve(sandbox).lake
     script = "".join(re.findall(r"^```sh\n(.*?)^```", (DOCS / page).read_text(), re.MULTILINE | re.DOTALL))

@@ -38,7 +38,6 @@ def test_what_varve_lacks_is_refused_with_the_reason(lake, unchanged_repo):
         ("POST", f"{repository}/commits", "lakeFS's own"),
         ("GET", "/usage-report/summary", "billing"),
         ("POST", "/auth/external/principal/login", "AWS principals"),
-        ("GET", f"{repository}/actions/runs", "hooks"),
         ("PUT", f"{repository}/settings/gc_rules", "garbage"),
         ("POST", f"{repository}/gc/prepare_commits", "garbage"),
     ]:

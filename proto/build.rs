@@ -7,7 +7,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     compiler.open_files(["varve/admin.proto", "varve/metadata.proto", "varve/raft.proto"])?;
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
-    // Ordered maps make a record's encoding the same on every replica.
-    tonic_prost_build::configure().btree_map(".").compile_fds(compiler.file_descriptor_set())?;
+    // Ordered maps make a record's encoding the same on every replica. Few commands have a clearance, which is large.
+    let builder = tonic_prost_build::configure().btree_map(".").boxed(".varve.Command.clearance");
+    builder.compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -31,6 +31,9 @@ actions! {
     "pr": [
         ReadPullRequest, WritePullRequest, ListPullRequests
     ],
+    "ci": [
+        ReadAction
+    ],
     "audit": [
         ReadAuditLog
     ],
@@ -42,7 +45,6 @@ const UNUSED: &[&str] = &[
     "auth:CreateUserExternalPrincipal",
     "auth:DeleteUserExternalPrincipal",
     "auth:ReadExternalPrincipal",
-    "ci:ReadAction",
     "retention:PrepareGarbageCollectionCommits",
     "retention:PrepareGarbageCollectionUncommitted",
     "retention:GetGarbageCollectionRules",

@@ -21,6 +21,7 @@ pub enum Bug {
     SkipLogFsync,
     NoDuplicateCheck,
     NoVersionCheck,
+    HooksAtMostOnce,
 }
 
 impl Bug {
@@ -31,6 +32,7 @@ impl Bug {
             Self::SkipLogFsync => "skip-log-fsync",
             Self::NoDuplicateCheck => "no-duplicate-check",
             Self::NoVersionCheck => "no-version-check",
+            Self::HooksAtMostOnce => "hooks-at-most-once",
         }
     }
 
@@ -41,6 +43,7 @@ impl Bug {
             Self::SkipLogFsync => Fault::PowerLoss,
             Self::NoDuplicateCheck => Fault::LostAnswers,
             Self::NoVersionCheck => Fault::PauseAtBuilt,
+            Self::HooksAtMostOnce => Fault::KillAtLanded,
         }
     }
 }

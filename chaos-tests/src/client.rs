@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::checkers::gate::REFUSAL;
 use crate::history::{Call, Condition, History, MAIN, Outcome, Protocol, Record, Repository, etag};
 use crate::rig::network::Host;
 use crate::time::eventually;
@@ -243,6 +244,7 @@ fn interpret(call: &Call, status: u16, body: String) -> Outcome {
             Outcome::Refused
         }
         (409, Call::Merge { .. }) => Outcome::Refused,
+        (412, Call::Commit { .. }) if body.contains(REFUSAL) => Outcome::Refused,
         (503, _) => Outcome::Unavailable(quote()),
         _ => Outcome::Unexpected(quote()),
     }

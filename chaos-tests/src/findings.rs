@@ -15,6 +15,7 @@ pub enum Check {
     Registers,
     Ledger,
     Bank,
+    Hooks,
     Replicas,
     Fsck,
     Answers,
@@ -25,10 +26,11 @@ pub enum Check {
 }
 
 impl Check {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Registers,
         Self::Ledger,
         Self::Bank,
+        Self::Hooks,
         Self::Replicas,
         Self::Fsck,
         Self::Answers,
@@ -43,6 +45,7 @@ impl Check {
             Self::Registers => "every key is linearizable, through commits, resets and compaction",
             Self::Ledger => "no write or commit is lost, invented or applied twice",
             Self::Bank => "every commit of main is balanced, and is exactly one transfer",
+            Self::Hooks => "every commit that landed passed its pre-hook, and its post-hook ran",
             Self::Replicas => "the replicas have equal hashes",
             Self::Fsck => "every ref, commit, tree file and object is intact",
             Self::Answers => "no answer has an unexpected status",
@@ -72,7 +75,10 @@ impl Finding {
     /// Whether it shows wrong data, as opposed to a crash, a stall or a failure of the harness.
     pub fn breaks_safety(&self) -> bool {
         self.violation
-            && matches!(self.check, Check::Registers | Check::Ledger | Check::Bank | Check::Replicas | Check::Fsck)
+            && matches!(
+                self.check,
+                Check::Registers | Check::Ledger | Check::Bank | Check::Hooks | Check::Replicas | Check::Fsck
+            )
     }
 }
 

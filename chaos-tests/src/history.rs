@@ -16,6 +16,7 @@ pub enum Workload {
     Registers,
     Ledger,
     Bank,
+    Gate,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +38,7 @@ impl Repository {
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
-        [Workload::Registers, Workload::Ledger, Workload::Bank].into_iter().flat_map(Self::of)
+        [Workload::Registers, Workload::Ledger, Workload::Bank, Workload::Gate].into_iter().flat_map(Self::of)
     }
 }
 
@@ -131,7 +132,7 @@ pub enum Outcome {
     Ok(String),
     /// A read found the ref, and nothing at the path.
     Absent,
-    /// A condition did not hold, or a merge met a conflict.
+    /// A condition did not hold, a merge met a conflict, or a hook refused a commit.
     Refused,
     /// No connection could be made.
     NotSent,

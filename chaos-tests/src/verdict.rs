@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use porcupine_rs::CheckResult;
 
-use crate::checkers::{self, bank, coverage, ledger, registers, replicas};
+use crate::checkers::{self, bank, coverage, gate, ledger, registers, replicas};
 use crate::client::Clients;
 use crate::faults::steps::Step;
 use crate::findings::{Check, Findings};
@@ -48,6 +48,10 @@ pub async fn check_cluster(cluster: &Cluster, clients: &Clients, records: &[Reco
                 let log = workloads::bank::read_final(&client).await;
                 report(findings, Check::Bank, repository, log.map(|log| bank::check_final(&records, &log)));
             }
+            Workload::Gate => {
+                let end = workloads::gate::read_final(&client, repository, &cluster.witness).await;
+                report(findings, Check::Hooks, repository, end.map(|end| gate::check_final(&records, &end)));
+            }
         }
     });
     futures::future::join_all(repositories).await;
@@ -88,6 +92,7 @@ pub fn check_history(records: &[Record], out: &Path, findings: &Findings) -> Res
             Workload::Registers => check_registers(repository, &records, out, findings)?,
             Workload::Ledger => report(findings, Check::Ledger, repository, Ok(ledger::check_history(&records))),
             Workload::Bank => report(findings, Check::Bank, repository, Ok(bank::check_history(&records))),
+            Workload::Gate => {}
         }
     }
     Ok(())

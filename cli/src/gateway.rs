@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use varve_actions::Actions;
 use varve_auth::{Auth, KeyPair, Provider};
 use varve_blockstore::{Blockstore, Encryption};
 use varve_engine::{BackupSchedule, DiskCache, EncryptionSecrets, Engine, Nodes, Presigning, patiently};
@@ -96,6 +97,7 @@ impl Api {
             reflog_retention: settings.reflog_retention,
             presigning: Presigning { mode: settings.presign, lifetime: settings.presign_lifetime },
             audit: settings.audit.schedule(),
+            run_retention: settings.hooks.hook_run_retention,
             secrets: secrets.clone(),
             ..Default::default()
         };
@@ -115,8 +117,10 @@ impl Api {
             }),
         };
         let auth = Arc::new(Auth::new(engine.clone(), logins));
+        let gateway = Gateway::new(engine.clone(), auth.clone(), http);
+        engine.use_hooks(Arc::new(Actions::new(settings.hooks.settings(), gateway.hook_calls())));
         Self {
-            gateway: Gateway::new(engine.clone(), auth.clone(), http),
+            gateway,
             auth,
             engine,
             shutdown_delay: settings.shutdown_delay,

@@ -1,5 +1,6 @@
 //! The `varve` command. It reads settings and wires the other crates together.
 
+mod actions;
 mod args;
 mod blockstore;
 mod cluster;
@@ -25,6 +26,9 @@ use crate::args::Command;
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == varve_lua::ARGUMENT) {
+        return varve_lua::main();
+    }
     let run = |args: args::Varve| {
         let of_server = args.command.telemetry().map(|(telemetry, service)| telemetry.settings(service));
         let settings = of_server.unwrap_or(Settings { level: Level::WARN, format: LogFormat::Text, export: None });
@@ -47,5 +51,6 @@ async fn dispatch(command: Command) -> anyhow::Result<()> {
         Command::Cluster(command) => cluster::run(command).await,
         Command::Fsck(args) => fsck::run(args).await,
         Command::SmokeTest(args) => smoke_test::run(args).await,
+        Command::Actions(command) => actions::run(command),
     }
 }

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from harness.hooks import action, lua, runs
 from harness.imports import Import, import_request, prefix
 from harness.lake import Lake
 from harness.local_tree import write_tree
@@ -127,6 +128,9 @@ class RepositoryScene(Scene):
             case "getPullRequest" | "updatePullRequest" | "mergePullRequest" | "listPullRequests":
                 pull = {"title": "Title", "source_branch": "dev", "destination_branch": "main"}
                 return {"pull_request": repo.call("POST", "/pulls", 201, json=pull)["id"]}
+            case "listRepositoryRuns" | "getRun" | "listRunHooks" | "getRunHookOutput":
+                commit = repo.commit("main", action("pre-commit", lua("print(1)")))
+                return {"commit": commit, "run_id": runs(repo)[0]["run_id"], "hook_run_id": "0000_0000"}
             case "importStart":
                 return import_request(source) | {"paths": [source]}
             case "importStatus" | "importCancel":

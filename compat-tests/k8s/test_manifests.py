@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from harness import chart
+from harness.hooks import lua, output_of
 from k8s import host
 from k8s.installation import NODES, Installation, node_addresses
 
@@ -26,6 +27,9 @@ def test_the_kustomization_is_applied_and_scaled(namespace, bucket, tmp_path):
     installation.wait_for_voters(3)
     repo = installation.lake("varve-secrets").new_repository()
     commit = repo.commit("main", {"file": b"plain"})
+    # A script's process starts and confines itself in the bare image, and needs no time zone files.
+    script = 'print(require("time").format(0, "15:04 MST", "Asia/Seoul"))'
+    assert output_of(repo, lua(script)) == "09:00 KST\n"
     assert "can lose its quorum" in namespace.try_kubectl("scale", NODES, "--replicas=1").stderr
 
     def apply(count):

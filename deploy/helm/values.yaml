@@ -161,7 +161,10 @@ gateway:
   #   public-url: https://varve.example.com
   #   trusted-proxies: [10.0.0.0/8]
   #   tree-cache-mib: 4096
-  settings: {}
+  settings:
+    # Lower than their defaults, so that scripts which run away stay within resources.limits.
+    hook-memory-mib: 128
+    hook-processes: 4
   # Copies of tree files on the host's disk, in an emptyDir.
   diskCache:
     enabled: false
@@ -171,10 +174,11 @@ gateway:
   shutdown:
     delaySeconds: 10
     timeoutSeconds: 30
-  # Allow 400 MiB more than the setting tree-cache-mib, which is 128 by default.
+  # Allow 400 MiB more than the setting tree-cache-mib, which is 128 by default. The limit also has room for the Lua
+  # scripts of hooks, as docs/hooks.md works it out.
   resources:
     requests: {cpu: 250m, memory: 528Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 2560Mi}
   disruptionBudget:
     enabled: true
     maxUnavailable: 1

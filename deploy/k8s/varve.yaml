@@ -215,7 +215,7 @@ spec:
             readOnlyRootFilesystem: true
           resources:
             limits:
-              memory: 1Gi
+              memory: 2560Mi
             requests:
               cpu: 250m
               memory: 528Mi
@@ -266,6 +266,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: VARVE_HOOK_MEMORY_MIB
+              value: "128"
+            - name: VARVE_HOOK_PROCESSES
+              value: "4"
           envFrom:
             - secretRef:
                 name: varve-blockstore

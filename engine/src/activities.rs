@@ -57,7 +57,8 @@ impl Engine {
         sources: Vec<String>,
     ) -> Result<String> {
         let id = random_name();
-        let activity = Some(pb::Activity { id: id.clone(), kind: Some(kind), ..pb::Activity::default() });
+        let trigger = Some(actor.trigger());
+        let activity = Some(pb::Activity { id: id.clone(), kind: Some(kind), trigger, ..pb::Activity::default() });
         let begin = pb::BeginActivity { repository: repository.id, activity, sources };
         self.client.execute_as::<()>(actor, Command::BeginActivity(begin)).await?;
         self.activity_begun.notify_one();
@@ -184,7 +185,8 @@ impl Engine {
 
 impl Work {
     fn new(repository: Repository, record: &pb::Activity) -> Self {
-        let actor = Actor { record: record.actor.clone().unwrap_or_default(), warrant: None };
+        let stored_trigger = record.trigger.clone().map(Box::new);
+        let actor = Actor { record: record.actor.clone().unwrap_or_default(), stored_trigger, ..Actor::default() };
         Self { repository, id: record.id.clone(), actor, progress: record.progress.clone().unwrap_or_default() }
     }
 }

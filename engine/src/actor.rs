@@ -13,6 +13,11 @@ pub trait Warrant: Send + Sync {
 
     /// A client can hold its body back, so what was allowed may since have been revoked. If so, this is the check.
     fn confirm(&self) -> Option<BoxFuture<'_, Result<()>>>;
+
+    /// Whom the hooks of the change act for.
+    fn trigger(&self) -> Option<pb::Trigger> {
+        None
+    }
 }
 
 /// An operator's command, which no policy governs.
@@ -31,12 +36,15 @@ impl Warrant for Trail {
 pub struct Actor {
     pub(crate) record: pb::Actor,
     pub(crate) warrant: Option<Arc<dyn Warrant>>,
+    /// For work that has outlived its request.
+    pub(crate) stored_trigger: Option<Box<pb::Trigger>>,
+    pub(crate) clearance: Option<Box<pb::Clearance>>,
 }
 
 impl Actor {
     /// `force` lets it change a read-only repository.
     pub fn new(user: &str, force: bool, warrant: Option<Arc<dyn Warrant>>) -> Self {
-        Self { record: pb::Actor { user: user.to_owned(), force }, warrant }
+        Self { record: pb::Actor { user: user.to_owned(), force }, warrant, ..Self::default() }
     }
 
     /// Work that has been recorded, as an import is at its start, runs to its end.
@@ -54,7 +62,17 @@ impl Actor {
 
     /// For a step that is not the change that was asked for.
     pub(crate) fn unrecorded(&self) -> Self {
-        Self { record: self.record.clone(), warrant: None }
+        Self { record: self.record.clone(), ..Self::default() }
+    }
+
+    /// Nobody, for a gateway's own work.
+    pub(crate) fn trigger(&self) -> pb::Trigger {
+        let stored = || self.stored_trigger.as_deref().cloned();
+        self.warrant.as_ref().and_then(|warrant| warrant.trigger()).or_else(stored).unwrap_or_default()
+    }
+
+    pub(crate) fn with_clearance(&self, clearance: pb::Clearance) -> Self {
+        Self { clearance: Some(Box::new(clearance)), ..self.clone() }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Merges that wait in one gateway for the same branch share one turn, and land as a chain.
 //!
 //! Each is planned on the commit of the one before, so the chain waits once for the blockstore and once for the nodes.
-//! Each still has a `Land` of its own, which applies only onto that commit. One that cannot land so takes a turn alone.
+//! Each still has a `Land` of its own, which applies only onto that commit. One that cannot land so takes a turn alone,
+//! as does one that has pre-hooks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -126,26 +127,33 @@ impl Engine {
         for Merge { landing, merging } in merges {
             let context = Context { engine: self, repository, branch: &branch, unlanded: &unlanded };
             let plan = async {
-                let land = context.command(landing, merging.plan(context).await?, None).await;
+                let (land, due) = context.command(landing, merging.plan(context).await?, None).await?;
+                if !due.before.is_empty() {
+                    return Err(Error::Stale);
+                }
                 let commit = land.new_commit().cloned().ok_or(Error::NothingToCommit)?;
-                Ok((pb::Land { onto: branch.head.to_vec(), ..land }, Commit::try_from(commit)?))
+                Ok((pb::Land { onto: branch.head.to_vec(), ..land }, due, Commit::try_from(commit)?))
             };
             let planned = plan.await;
             stop_at_outage(&planned)?;
-            commands.push(planned.map(|(land, commit)| {
+            commands.push(planned.map(|(land, due, commit)| {
                 (branch.head, branch.head_tree, branch.base) = (commit.id, commit.content.tree, commit.content.tree);
                 unlanded.push(Arc::new(commit));
-                land
+                (land, due)
             }));
         }
         uploads.finish().await?;
 
         reached::<Merging>("built", repository, name);
-        let land = async |(merge, command): (&&Merge, Result<_>)| Ok(self.send_land(&merge.landing, command?).await);
+        let land = async |(merge, command): (&&Merge, Result<_>)| {
+            let (land, due) = command?;
+            Ok(self.send_land(&merge.landing, land, due).await)
+        };
         let answers: Vec<Result<_>> = join_all(merges.iter().zip(commands).map(land)).await;
         reached::<Merging>("landed", repository, name);
         let mut is_whole = true;
         let outcome = |answer| match answer {
+            Err(Error::Stale) => None,
             // Its plan's refusal holds only if the branch has really been at the commit that it was planned on.
             Err(refusal) => is_whole.then_some(Err(refusal)),
             Ok(landed) => {

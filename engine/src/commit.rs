@@ -74,7 +74,8 @@ impl Engine {
         let NewCommit { message, metadata, time_ms, allow_empty, contents } = new;
         let mut description = Description::new(&actor.user, message, metadata)?;
         description.time_ms = time_ms;
-        let landing = self.prepare_landing(actor, repository, branch, Cause::Commit).await?;
+        let mut landing = self.prepare_landing(actor, repository, branch, Cause::Commit).await?;
+        landing.draft = landing.may_have_actions.then(|| description.commit(TreeId::EMPTY, &[]));
         let paths = match contents {
             CommitContents::Everything => vec![KeyRange::all()],
             CommitContents::Paths(paths) if (1..=CHOSEN_PATHS).contains(&paths.len()) => paths,

@@ -41,11 +41,13 @@ impl CommitCache {
         LOOKUPS.count(self.0.get(&(repository, id))).map(|(commit, _)| commit)
     }
 
-    /// Only for commits that the state machine has.
+    /// Only for commits that the state machine has. A candidate is not kept, since it may never land.
     pub fn insert(&self, repository: u64, record: pb::Commit) -> Result<Arc<Commit>> {
         let bytes = record.encoded_len() + COMMIT_OVERHEAD_BYTES;
         let commit = Arc::new(Commit::try_from(record).map_err(Error::bad_answer)?);
-        self.0.insert((repository, commit.id), (commit.clone(), bytes));
+        if !commit.is_candidate {
+            self.0.insert((repository, commit.id), (commit.clone(), bytes));
+        }
         Ok(commit)
     }
 }

@@ -156,7 +156,8 @@ impl Engine {
             let mut refs = work.repository.trees.scan(tree, KeyRange::all()).await?;
             while let Some((_, entry)) = refs.next().await? {
                 let pb::refs::Ref { name, commit, hidden } = record(kind, tree, &entry)?;
-                let branch = pb::CreateBranch { repository: work.repository.id, name, commit, hidden };
+                let branch =
+                    pb::CreateBranch { repository: work.repository.id, name, commit, hidden, needs_judging: false };
                 let pending = loader.make_room(&branch).await?;
                 if kind == TAGS {
                     pending.tags.push(pb::Tag { name: branch.name, commit: branch.commit });

@@ -5,6 +5,7 @@ use tokio::sync::{Notify, Semaphore, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use varve_blockstore::Blockstore;
+use varve_proto::Queue;
 use varve_ranges::{DiskCache, Shape};
 use varve_telemetry::inherit;
 
@@ -18,7 +19,7 @@ use crate::installation::{Ownership, patiently};
 use crate::metrics::METRICS;
 use crate::paging::Streaks;
 use crate::signing::{EncryptionSecrets, Signer};
-use crate::{Error, Presigning, Result};
+use crate::{Error, Hooks, Presigning, Result};
 
 /// Operations that have outlived their callers count too.
 const DETACHED_OPERATIONS: usize = 4096;
@@ -39,6 +40,8 @@ pub struct Options {
     pub reflog_retention: Duration,
     /// And this.
     pub audit: AuditSchedule,
+    /// How long a run of hooks that this gateway records is kept.
+    pub run_retention: Duration,
     pub presigning: Presigning,
     /// They sign addresses and URLs.
     pub secrets: EncryptionSecrets,
@@ -53,6 +56,7 @@ impl Default for Options {
             shape: Shape::default(),
             backups: None,
             reflog_retention: Duration::from_secs(90 * 24 * 60 * 60),
+            run_retention: Duration::from_secs(30 * 24 * 60 * 60),
             presigning: Presigning::default(),
             audit: AuditSchedule::default(),
             secrets: EncryptionSecrets { main: varve_model::random_name(), other: None },
@@ -78,12 +82,16 @@ pub struct Engine {
     pub(crate) audit: AuditSchedule,
     pub(crate) audit_batches: Arc<Batches>,
     pub(crate) audit_searches: Semaphore,
+    pub(crate) hooks: OnceLock<Arc<dyn Hooks>>,
+    pub(crate) run_retention: Duration,
     pub(crate) presigning: Presigning,
     pub(crate) signer: Signer,
     /// Spares a new activity the wait for the next poll.
     pub(crate) activity_begun: Notify,
     /// The same for a branch that has been seen to need compaction.
     pub(crate) job_due: Notify,
+    /// And for post-hooks.
+    pub(crate) hooks_due: Notify,
     detached: Arc<Semaphore>,
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -109,10 +117,13 @@ impl Engine {
             audit: options.audit,
             audit_batches: Arc::default(),
             audit_searches: Semaphore::new(AUDIT_SEARCHES),
+            hooks: OnceLock::new(),
+            run_retention: options.run_retention,
             presigning: options.presigning,
             signer: Signer::new(&options.secrets),
             activity_begun: Notify::new(),
             job_due: Notify::new(),
+            hooks_due: Notify::new(),
             detached: Arc::new(Semaphore::new(DETACHED_OPERATIONS)),
             tasks,
             stopping: CancellationToken::new(),
@@ -125,8 +136,7 @@ impl Engine {
         patiently(async || self.confirm_catalog().await).await?;
         self.in_background(self.clone().keep_catalog_fresh());
         self.in_background(self.clone().keep_flushing_audit());
-        self.in_background(self.clone().run_jobs(false));
-        self.in_background(self.clone().run_jobs(true));
+        Queue::ALL.into_iter().for_each(|queue| self.in_background(self.clone().run_jobs(queue)));
         self.in_background(self.clone().watch_ownership());
         Ok(())
     }
@@ -160,7 +170,7 @@ impl Engine {
         METRICS.audit_waiting_bytes.set(self.audit_batches.waiting_bytes() as f64);
     }
 
-    /// How many operations can do nothing until another has finished with their branch.
+    /// How many operations can do nothing until another has finished with their branch, or until hooks have.
     pub fn waiting_for_branches(&self) -> usize {
         self.client.waiting.len()
     }

@@ -2,8 +2,8 @@ use std::io;
 
 use varve_model::Invalid;
 use varve_model::limits::REPOSITORY_METADATA_BYTES;
-use varve_proto::Refusal;
 use varve_proto::refusal::Reason;
+use varve_proto::{Refusal, WAITING_RUNS};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -62,6 +62,12 @@ pub enum Error {
     ActivityDone,
     #[error("precondition failed: {path:?} {}", if *exists { "already exists, or has changed" } else { "does not exist" })]
     PreconditionFailed { path: String, exists: bool },
+    /// A pre-hook has refused the change, or an action file is invalid.
+    #[error("{0}")]
+    HookFailed(String),
+    /// It names the commit. The engine then runs the hooks, so no caller sees this.
+    #[error("hooks have yet to judge the change")]
+    Unjudged(String),
     #[error("commit: no changes")]
     NothingToCommit,
     #[error("no changes")]
@@ -178,6 +184,11 @@ impl From<Refusal> for Error {
             Reason::ActivityNotFound => Self::NotFound(format!("task {name:?}")),
             Reason::ActivityDone => Self::ActivityDone,
             Reason::TooManyActivities => Self::Overloaded,
+            Reason::Unjudged => Self::Unjudged(name),
+            Reason::RunNotFound => Self::NotFound(format!("run {name:?}")),
+            Reason::TooManyRuns => Self::Unavailable(format!(
+                "{WAITING_RUNS} runs of this repository's post-hooks are waiting, so nothing was changed: try again later"
+            )),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Does the jobs that the state machine lists. Each is safe to repeat, and to do twice at once: a lease only
 //! saves work.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
-use varve_proto::{self as pb, JOB_LEASE_MS, Task, task};
+use varve_proto::{self as pb, JOB_LEASE_MS, Queue, Task, task};
 use varve_telemetry::Step;
 
 use crate::metrics::METRICS;
@@ -21,6 +22,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const PROMPTED_INTERVAL: Duration = Duration::from_millis(20);
 const RENEW_INTERVAL: Duration = Duration::from_millis(JOB_LEASE_MS / 4);
 const JOBS_AT_ONCE: usize = 4;
+/// They mostly wait for other servers, and one repository's slow server must not hold up every other's.
+const POST_HOOKS_AT_ONCE: usize = 128;
+const POST_HOOKS_OF_A_REPOSITORY: usize = 16;
 
 fn kind_of(task: &Task) -> &'static str {
     match task.kind {
@@ -30,39 +34,59 @@ fn kind_of(task: &Task) -> &'static str {
         Some(task::Kind::RemoveRepository(_)) => "remove_repository",
         Some(task::Kind::ExpireUpload(_)) => "expire_upload",
         Some(task::Kind::CompactBranch(_)) => "compact",
+        Some(task::Kind::RunHooks(_)) => "post_hooks",
+        Some(task::Kind::ForgetRun(_)) => "forget_run",
         None => "unknown",
     }
 }
 
 impl Engine {
-    /// Does either the jobs of activities, which can be long, or all the others.
-    pub(crate) async fn run_jobs(self: Arc<Self>, activities: bool) {
-        let slots = Arc::new(Semaphore::new(JOBS_AT_ONCE));
+    pub(crate) async fn run_jobs(self: Arc<Self>, queue: Queue) {
+        let slots = Arc::new(Semaphore::new(if queue == Queue::Hooks { POST_HOOKS_AT_ONCE } else { JOBS_AT_ONCE }));
+        // Each job holds a copy of its repository's.
+        let (mut shares, mut may_be_more) = (HashMap::<u64, Arc<()>>::new(), false);
+        let is_full =
+            move |share: &Arc<()>| queue == Queue::Hooks && Arc::strong_count(share) > POST_HOOKS_OF_A_REPOSITORY;
         loop {
             tokio::select! {
-                () = sleep(POLL_INTERVAL) => {}
-                () = self.activity_begun.notified(), if activities => {}
-                () = self.job_due.notified().then(|()| sleep(PROMPTED_INTERVAL)), if !activities => {}
+                () = sleep(if may_be_more { PROMPTED_INTERVAL } else { POLL_INTERVAL }) => {}
+                () = self.activity_begun.notified(), if queue == Queue::Activities => {}
+                () = self.hooks_due.notified(), if queue == Queue::Hooks => {}
+                () = self.job_due.notified().then(|()| sleep(PROMPTED_INTERVAL)), if queue == Queue::Upkeep => {}
             }
+            shares.retain(|_, share| Arc::strong_count(share) > 1);
+            let except = shares.iter().filter(|(_, share)| is_full(share)).map(|(repository, _)| *repository).collect();
             // The catalog's poll reports nodes that do not answer.
-            let due: pb::Jobs = self.client.query(Query::DueJobs(activities)).await.unwrap_or_default();
+            let due: pb::Jobs = self
+                .client
+                .query(Query::DueJobs(pb::DueJobs { queue: queue.into(), except }))
+                .await
+                .unwrap_or_default();
+            may_be_more = false;
             for task in due.tasks {
+                let share = shares.entry(task.repository).or_default();
+                let Some(share) = (!is_full(share)).then(|| share.clone()) else { continue };
                 let Ok(slot) = slots.clone().acquire_owned().await else { return };
                 let claim = pb::ClaimJob { task: Some(task.clone()), renew: None };
-                let Ok(pb::Job { claim, .. }) = self.client.execute(Command::ClaimJob(claim)).await else { continue };
+                let Ok(job) = self.client.execute(Command::ClaimJob(claim)).await else { continue };
                 let engine = self.clone();
                 self.in_background(async move {
-                    engine.observe_job(&task, claim).await;
-                    drop(slot);
+                    engine.observe_job(&task, &job).await;
+                    let was_full = is_full(&share);
+                    drop((slot, share));
+                    if was_full {
+                        engine.hooks_due.notify_one();
+                    }
                 });
+                may_be_more = true;
             }
         }
     }
 
-    async fn observe_job(self: &Arc<Self>, task: &Task, claim: u64) {
+    async fn observe_job(self: &Arc<Self>, task: &Task, job: &pb::Job) {
         let kind = kind_of(task);
         let (step, began) = (Step::job(&format!("job {kind}")), Instant::now());
-        let result = step.around(self.run_job(task, claim)).await;
+        let result = step.around(self.run_job(task, job)).await;
         if let Err(error) = &result {
             step.fail(error);
             step.in_scope(|| tracing::warn!(?task, "a job failed, and will be tried again: {error}"));
@@ -71,8 +95,8 @@ impl Engine {
         METRICS.job_seconds.with_label_values(&[kind]).observe(began.elapsed().as_secs_f64());
     }
 
-    async fn run_job(self: &Arc<Self>, task: &Task, claim: u64) -> Result<()> {
-        match self.holding(task, claim, self.work(task)).await {
+    async fn run_job(self: &Arc<Self>, task: &Task, &pb::Job { claim, attempts, .. }: &pb::Job) -> Result<()> {
+        match self.holding(task, claim, self.work(task, attempts)).await {
             Ok(()) | Err(Error::RepositoryNotFound | Error::BranchNotFound(_) | Error::UploadNotFound) => {}
             Err(error) => return Err(error),
         }
@@ -83,7 +107,7 @@ impl Engine {
         }
     }
 
-    async fn work(self: &Arc<Self>, task: &Task) -> Result<()> {
+    async fn work(self: &Arc<Self>, task: &Task, attempt: u32) -> Result<()> {
         let record = async || self.client.query::<pb::Repository>(Query::RepositoryById(task.repository)).await;
         match task.kind.as_ref().ok_or_else(|| Error::bad_answer("a job of an unknown kind"))? {
             task::Kind::BackUp(_) => self.back_up_on_schedule().await,
@@ -91,6 +115,8 @@ impl Engine {
             task::Kind::Activity(id) => self.carry_on(&record().await?, id).await,
             task::Kind::RemoveRepository(_) => self.remove_repository(task.repository).await,
             task::Kind::ExpireUpload(upload) => self.expire_upload(&record().await?.name.parse()?, upload).await,
+            task::Kind::RunHooks(id) => self.run_post_hooks(&self.open(&record().await?)?, id, attempt).await,
+            task::Kind::ForgetRun(id) => self.delete_outputs(&self.open(&record().await?)?, id).await,
             task::Kind::CompactBranch(name) => {
                 let (repository, name) = (self.open(&record().await?)?, name.parse()?);
                 // A commit may have got there first.

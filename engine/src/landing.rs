@@ -1,11 +1,11 @@
-//! The one path by which a branch changes, other than by a write: turn, seal, build, land.
+//! The one path by which a branch changes, other than by a write: turn, seal, build, pre-hooks, land.
 //!
 //! Writers never wait: they go on in a new generation. Nothing is visible until `Land`, which applies at once
 //! and only to the version that the work was based on, so a crash at any step leaves the branch whole.
 
 use std::sync::Arc;
 
-use varve_model::{BranchName, Commit, CommitContent, CommitId, KeyRange, Metadata, RepositoryName, TreeId};
+use varve_model::{BranchName, Commit, CommitContent, KeyRange, Metadata, RepositoryName, TreeId};
 use varve_model::{check_commit_text, now_ms};
 use varve_proto as pb;
 use varve_proto::command::Kind as Command;
@@ -15,7 +15,7 @@ use crate::changes::Changes;
 use crate::client::Turn;
 use crate::repository::Repository;
 use crate::resolve::{Branch, Staged};
-use crate::{Actor, Cause, Engine, Error, Result};
+use crate::{Actor, Cause, Due, Engine, Error, Result};
 
 /// With the turn, a branch changes under an operation only around an election, so this is never reached
 /// in a healthy cluster.
@@ -47,6 +47,10 @@ pub(crate) struct Landing {
     pub branch: BranchName,
     pub actor: Actor,
     pub cause: Cause,
+    /// As the branch was when the operation was asked for.
+    pub may_have_actions: bool,
+    /// For prepare-commit hooks: a commit with the texts of the one that is asked for.
+    pub draft: Option<Commit>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,12 +75,20 @@ pub(crate) struct Plan {
     /// What ends with this landing, by id, if anything.
     pub pull_request: String,
     pub activity: String,
+    pub merged: Option<Merged>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Merged {
+    pub source: Arc<Commit>,
+    /// As the user gave it.
+    pub name: String,
 }
 
 pub(crate) enum Head {
     Unchanged,
-    New(Commit),
-    Existing(CommitId),
+    New(Box<Commit>),
+    Existing(Arc<Commit>),
 }
 
 /// What the author of a commit says about it.
@@ -108,13 +120,15 @@ impl Description {
             generation: 1 + parents.iter().map(|parent| parent.generation).max().unwrap_or(0),
             content,
             outline: None,
+            has_actions: false,
+            is_candidate: false,
         }
     }
 }
 
 impl Landing {
     pub fn new(repository: Repository, branch: &BranchName, actor: &Actor, cause: Cause) -> Self {
-        Self { repository, branch: branch.clone(), actor: actor.clone(), cause }
+        Self { repository, branch: branch.clone(), actor: actor.clone(), cause, may_have_actions: false, draft: None }
     }
 
     pub fn check_read_only(&self) -> Result<()> {
@@ -125,13 +139,13 @@ impl Landing {
 impl Plan {
     /// Moves the base, and nothing else.
     pub fn rebase(base: TreeId) -> Self {
-        let (require_quiet, pull_request, activity) = Default::default();
-        Self { base, head: Head::Unchanged, require_clean: false, discard: None, require_quiet, pull_request, activity }
+        let (require_clean, discard, require_quiet, pull_request, activity, merged) = Default::default();
+        Self { base, head: Head::Unchanged, require_clean, discard, require_quiet, pull_request, activity, merged }
     }
 
     pub fn commit(commit: Commit) -> Self {
         let base = commit.content.tree;
-        Self { head: Head::New(commit), ..Self::rebase(base) }
+        Self { head: Head::New(Box::new(commit)), ..Self::rebase(base) }
     }
 
     pub fn on_clean_branch(self) -> Self {
@@ -160,21 +174,33 @@ impl Context<'_> {
         }
     }
 
-    /// The command that carries a plan out.
-    pub async fn command(self, landing: &Landing, plan: Plan, consumed: Option<u64>) -> pb::Land {
+    /// The command that carries a plan out, and the hooks that go with it.
+    pub async fn command(self, landing: &Landing, mut plan: Plan, consumed: Option<u64>) -> Result<(pb::Land, Due)> {
         let Self { repository, branch, .. } = self;
-        let head = match plan.head {
-            Head::Unchanged => None,
-            Head::Existing(id) => Some(pb::land::Head::ExistingCommit(id.to_vec())),
+        let ((due, require_unprotected), head) = match plan.head {
+            Head::Unchanged => Default::default(),
+            Head::Existing(commit) => {
+                let hooks = self.choose_hooks(landing.cause, &mut Commit::clone(&commit), None).await?;
+                (hooks, Some(pb::land::Head::ExistingCommit(commit.id.to_vec())))
+            }
             Head::New(mut commit) => {
+                // Hooks judge by the diff, so nothing else may change.
+                if self.head().await?.has_actions {
+                    let tree = repository.trees.without_lookalikes(branch.head_tree, commit.content.tree).await?;
+                    if plan.base == std::mem::replace(&mut commit.content.tree, tree) {
+                        plan.base = tree;
+                    }
+                    commit.id = commit.content.id();
+                }
                 if commit.content.parents == [branch.head] {
                     // It can do without, and may be what replaces a damaged tree.
                     commit.outline = repository.trees.outline(branch.head_tree, commit.content.tree).await.ok();
                 }
-                Some(pb::land::Head::NewCommit(commit.into()))
+                let hooks = self.choose_hooks(landing.cause, &mut commit, plan.merged).await?;
+                (hooks, Some(pb::land::Head::NewCommit((*commit).into())))
             }
         };
-        pb::Land {
+        let land = pb::Land {
             repository: repository.id,
             branch: branch.name.to_string(),
             version: branch.version,
@@ -188,7 +214,10 @@ impl Context<'_> {
             require_quiet: plan.require_quiet.into_iter().map(Into::into).collect(),
             pull_request: plan.pull_request,
             activity: plan.activity,
-        }
+            require_unprotected,
+            attempt: String::new(),
+        };
+        Ok((land, due))
     }
 }
 
@@ -208,7 +237,7 @@ impl Engine {
     ) -> Result<Landing> {
         let (repository, branch, _) = self.resolve_branch(repository, name, Staged::None).await?;
         branch.check_change(&repository, actor, Some(cause))?;
-        Ok(Landing::new(repository, name, actor, cause))
+        Ok(Landing { may_have_actions: branch.may_have_actions, ..Landing::new(repository, name, actor, cause) })
     }
 
     /// Returns the commit that was made, if one was.
@@ -219,7 +248,13 @@ impl Engine {
     ) -> Result<Option<Arc<Commit>>> {
         landing.check_read_only()?;
         let engine = self.clone();
-        self.detach(async move { engine.land_in_turn(&landing, &operation).await }).await
+        self.detach(async move {
+            if let Some(draft) = &landing.draft {
+                Box::pin(engine.prepare_commit(&landing, draft)).await?;
+            }
+            engine.land_in_turn(&landing, &operation).await
+        })
+        .await
     }
 
     /// For an operation that always makes a commit.
@@ -280,17 +315,21 @@ impl Engine {
         {
             return Ok(None);
         }
-        let land = context.command(landing, plan, consumed).await;
+        let (land, due) = context.command(landing, plan, consumed).await?;
         reached::<O>("built", repository, name);
-        self.send_land(landing, land).await.inspect(|_| reached::<O>("landed", repository, name))
+        self.send_land(landing, land, due).await.inspect(|_| reached::<O>("landed", repository, name))
     }
 
     /// Returns the commit that was made, if one was.
-    pub(crate) async fn send_land(&self, landing: &Landing, land: pb::Land) -> Result<Option<Arc<Commit>>> {
+    pub(crate) async fn send_land(&self, landing: &Landing, land: pb::Land, due: Due) -> Result<Option<Arc<Commit>>> {
         let made = land.new_commit().cloned();
-        // A commit that finds no changes tidies the branch up, and is then refused.
-        let tidying = (landing.cause == Cause::Commit && made.is_none()).then(|| landing.actor.unrecorded());
-        self.client.execute_as::<()>(tidying.as_ref().unwrap_or(&landing.actor), Command::Land(land)).await?;
+        if !due.is_empty() {
+            Box::pin(self.land_if_cleared(landing, land, due)).await?;
+        } else {
+            // A commit that finds no changes tidies the branch up, and is then refused.
+            let tidying = (landing.cause == Cause::Commit && made.is_none()).then(|| landing.actor.unrecorded());
+            self.client.execute_as::<()>(tidying.as_ref().unwrap_or(&landing.actor), Command::Land(land)).await?;
+        }
         made.map(|commit| self.commits.insert(landing.repository.id, commit)).transpose()
     }
 }

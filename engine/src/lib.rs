@@ -8,6 +8,7 @@
 //!   in a task of its own, so it finishes even if its caller goes away. Merges that wait together form a `chain`.
 //! - Work that must outlive a gateway is a leased job (`jobs`), as scheduled `backups` are, and the
 //!   `activities` that users start and ask about: `import`, and `dump` and restore.
+//! - `hooks` judge a landing, and the coming and going of refs. Post-hooks are jobs too.
 //! - Clients that move bytes themselves get a `presign`ed URL or an address, and `link` what they stored.
 //!
 //! Whatever changes a repository names its [`Actor`]. The engine stores `identities` and the `audit` log, and judges
@@ -35,6 +36,7 @@ mod error;
 mod etag;
 mod fsck;
 mod history;
+mod hooks;
 mod identities;
 mod import;
 mod installation;
@@ -78,6 +80,7 @@ pub use engine::{Engine, Options};
 pub use error::{Error, Result};
 pub use fsck::{FsckReport, ObjectCheck, Problem};
 pub use history::{LogFilter, MergeBase};
+pub use hooks::{Change, Due, Hooks, Occasion, RunFilter};
 pub use import::{ImportSource, NewImport};
 pub use installation::patiently;
 pub use link::Claim;
@@ -99,9 +102,11 @@ pub use varve_proto::audit_event::Step as AuditStep;
 pub use varve_proto::identity::Kind as IdentityRecord;
 pub use varve_proto::identity_name::Kind as IdentityKind;
 pub use varve_proto::pull_request::Status as PullRequestStatus;
+pub use varve_proto::run::{Hook as HookRun, hook::Status as HookStatus};
 pub use varve_proto::statement::Condition as StatementCondition;
 pub use varve_proto::{
-    Acl, AuditEvent, Cause, Ciphertext, EVERYONE, Grant, Group, Holder, Identity, IdentityName, Key, Part, Policy,
-    Principal, Protection, PullRequest, ReflogEntry, Statement, User, change_identities,
+    Acl, ActionFile, AuditEvent, Cause, Ciphertext, EVERYONE, Grant, Group, Holder, Identity, IdentityName, Key, Part,
+    Policy, Principal, Protection, PullRequest, ReflogEntry, Run, RunOrder, Statement, Trigger, User,
+    change_identities,
 };
 pub use varve_ranges::{Comparison, Difference, DiskCache, Shape, Strategy, Totals};

@@ -6,7 +6,7 @@ use varve_model::{BranchName, Commit, Invalid, KeyRange, Metadata, RefExpr, Repo
 use varve_ranges::{MergeOutcome, Strategy};
 
 use crate::commits::Ancestors;
-use crate::landing::{Context, Description, Landing, Operation, Plan, Sealing};
+use crate::landing::{Context, Description, Landing, Merged, Operation, Plan, Sealing};
 use crate::repository::Repository;
 use crate::{Actor, Cause, Engine, Error, Result};
 
@@ -21,6 +21,8 @@ pub struct Merge {
     pub allow_empty: bool,
     /// The id of the pull request that this merges, if any. It must still be open when the merge lands.
     pub pull_request: String,
+    /// What hooks are told the source is, if not the ref that is given.
+    pub source_name: Option<String>,
 }
 
 /// How to revert or cherry-pick a commit.
@@ -41,7 +43,7 @@ async fn merge_into_head(context: Context<'_>, base: TreeId, source: TreeId, str
 }
 
 pub(crate) struct Merging {
-    source: Arc<Commit>,
+    merged: Merged,
     description: Description,
     strategy: Strategy,
     squash: bool,
@@ -52,7 +54,7 @@ pub(crate) struct Merging {
 impl Merging {
     /// The merge base, unless the source has changed nothing since.
     pub async fn base(&self, context: Context<'_>) -> Result<Arc<Commit>> {
-        let (head, source) = (context.head().await?, &self.source);
+        let (head, source) = (context.head().await?, &self.merged.source);
         let ancestors = Ancestors::new(context.engine, context.repository).with_unlanded(context.unlanded);
         let base = ancestors.common(&head, source).await?;
         // To lakeFS a tree that has been emptied is not the first commit's, and its clients count on that merge.
@@ -69,11 +71,11 @@ impl Operation for Merging {
 
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
-        let (base, head, source) = (self.base(context).await?, context.head().await?, &self.source);
+        let (base, head, source) = (self.base(context).await?, context.head().await?, &self.merged.source);
         let tree = merge_into_head(context, base.content.tree, source.content.tree, self.strategy).await?;
         let parents: &[&Commit] = if self.squash || source.id == head.id { &[&head] } else { &[&head, source] };
         let plan = Plan::commit(self.description.commit(tree, parents)).on_clean_branch();
-        Ok(Plan { pull_request: self.pull_request.clone(), ..plan })
+        Ok(Plan { pull_request: self.pull_request.clone(), merged: Some(self.merged.clone()), ..plan })
     }
 }
 
@@ -106,7 +108,7 @@ impl Engine {
         destination: &BranchName,
         merge: Merge,
     ) -> Result<Arc<Commit>> {
-        let Merge { message, mut metadata, strategy, squash, allow_empty, pull_request } = merge;
+        let Merge { message, mut metadata, strategy, squash, allow_empty, pull_request, source_name } = merge;
         let strategy_name = match strategy {
             Strategy::Refuse => "default",
             Strategy::SourceWins => "source-wins",
@@ -115,8 +117,10 @@ impl Engine {
         metadata.insert(".lakefs.merge.strategy".to_owned(), strategy_name.to_owned());
         let message = message.unwrap_or_else(|| format!("Merge '{source}' into '{destination}'"));
         let description = Description::new(&actor.user, message, metadata)?;
-        let (repository, source) = self.resolve_commit(repository, source).await?;
-        let operation = Merging { source, description, strategy, squash, allow_empty, pull_request };
+        let name = source_name.unwrap_or_else(|| source.to_string());
+        let (repository, source) = self.resolve_source(repository, source).await?;
+        let operation =
+            Merging { merged: Merged { source, name }, description, strategy, squash, allow_empty, pull_request };
         self.land_merge(Landing::new(repository, destination, actor, Cause::Merge), operation).await
     }
 
@@ -129,7 +133,7 @@ impl Engine {
         reference: &RefExpr,
         replay: Replay,
     ) -> Result<Arc<Commit>> {
-        let (repository, commit) = self.resolve_commit(repository, reference).await?;
+        let (repository, commit) = self.resolve_source(repository, reference).await?;
         let to = self.parent_tree(&repository, &commit, replay.parent_number).await?.ok_or(Error::RevertNeedsParent)?;
         let message = replay.message.unwrap_or_else(|| format!("Revert {reference}"));
         let description = Description::new(&actor.user, message, replay.metadata.unwrap_or_default())?;
@@ -146,7 +150,7 @@ impl Engine {
         reference: &RefExpr,
         replay: Replay,
     ) -> Result<Arc<Commit>> {
-        let (repository, commit) = self.resolve_commit(repository, reference).await?;
+        let (repository, commit) = self.resolve_source(repository, reference).await?;
         let from = self.parent_tree(&repository, &commit, replay.parent_number).await?;
         let from =
             from.ok_or_else(|| Invalid("must specify 1-based parent number for cherry-picking merge commit".into()))?;

@@ -9,6 +9,7 @@ pub struct Metrics {
     pub retries: Counter,
     pub jobs: Counters,
     pub job_seconds: Histograms,
+    pub hook_runs: Counters,
     pub tree_cache_bytes: Gauge,
     pub audit_waiting_bytes: Gauge,
 }
@@ -22,6 +23,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     retries: counter("varve_metadata_retries_total", "Calls to a node that did not answer, or did not lead"),
     jobs: counters("varve_jobs_total", "Runs of background jobs that have ended", &["kind", "outcome"]),
     job_seconds: histograms("varve_job_duration_seconds", "How long they took", &["kind"]),
+    hook_runs: counters("varve_hook_runs_total", "Runs of hooks that have been recorded", &["event", "outcome"]),
     tree_cache_bytes: gauge("varve_tree_cache_bytes", "What the tree files in memory take"),
     audit_waiting_bytes: gauge("varve_audit_waiting_bytes", "Audit records that have yet to reach the nodes"),
 });

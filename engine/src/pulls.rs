@@ -109,7 +109,7 @@ impl Engine {
         // Only the branch will do, and not a tag that has taken its name since.
         let head = RefExpr::from(self.branch(repository, &source).await?);
         let message = Some(format!("Merge '{source}' into '{}'", pull.destination));
-        let merge = Merge { message, pull_request: pull.id, ..Merge::default() };
+        let merge = Merge { message, pull_request: pull.id, source_name: Some(pull.source), ..Merge::default() };
         self.merge(actor, repository, &head, &pull.destination.parse()?, merge).await
     }
 }

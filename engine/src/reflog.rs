@@ -9,7 +9,7 @@ use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
 
 use crate::resolve::Branch;
-use crate::{Actor, Engine, Page, PageQuery, ReflogEntry, Result};
+use crate::{Actor, Change, Engine, Page, PageQuery, ReflogEntry, Result};
 
 /// Names an entry of a branch's reflog, for paging.
 #[derive(Debug, Clone, Copy)]
@@ -82,8 +82,10 @@ impl Engine {
         repository: &RepositoryName,
         name: &BranchName,
     ) -> Result<CommitId> {
-        let restore = pb::RestoreBranch { repository: self.repository_id(repository).await?, name: name.to_string() };
-        let record: pb::Branch = self.client.execute_as(actor, Command::RestoreBranch(restore)).await?;
+        let repository = self.open_repository(repository).await?;
+        let restore = Command::RestoreBranch(pb::RestoreBranch { repository: repository.id, name: name.to_string() });
+        let change = (Change::CreateBranch, name.as_str());
+        let record: pb::Branch = self.change_ref(actor, &repository, change, None, restore).await?;
         Ok(Branch::try_from(record)?.head)
     }
 }

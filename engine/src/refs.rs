@@ -9,7 +9,7 @@ use varve_proto::resolve::Only;
 
 use crate::paging::{Page, PageQuery};
 use crate::resolve::{Pointed, Staged};
-use crate::{Actor, Engine, Error, Repository, Result};
+use crate::{Actor, Change, Engine, Error, Repository, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ref {
@@ -37,10 +37,16 @@ impl Engine {
         if may_be_branch && let Some(created) = self.without_lookup(repository, fork).await {
             return created;
         }
-        let (repository, commit) = self.resolve_commit(repository, from).await?;
-        let create =
-            pb::CreateBranch { repository: repository.id, name: name.to_string(), commit: commit.id.to_vec(), hidden };
-        self.client.execute_as(actor, Command::CreateBranch(create)).await.map(|()| commit.id)
+        let (repository, commit, branch) = self.resolve_head(repository, from).await?;
+        let create = Command::CreateBranch(pb::CreateBranch {
+            repository: repository.id,
+            name: name.to_string(),
+            commit: commit.id.to_vec(),
+            hidden,
+            needs_judging: branch.is_some_and(|branch| branch.may_have_actions),
+        });
+        let change = (Change::CreateBranch, name.as_str());
+        self.change_ref(actor, &repository, change, Some(from), create).await.map(|()| commit.id)
     }
 
     pub async fn branch(&self, repository: &RepositoryName, name: &BranchName) -> Result<CommitId> {
@@ -49,8 +55,9 @@ impl Engine {
 
     /// Its uncommitted changes go with it.
     pub async fn delete_branch(&self, actor: &Actor, repository: &RepositoryName, name: &BranchName) -> Result<()> {
-        let delete = pb::DeleteBranch { repository: self.repository_id(repository).await?, name: name.to_string() };
-        self.client.execute_as(actor, Command::DeleteBranch(delete)).await
+        let repository = self.open_repository(repository).await?;
+        let delete = Command::DeleteBranch(pb::DeleteBranch { repository: repository.id, name: name.to_string() });
+        self.change_ref(actor, &repository, (Change::DeleteBranch, name.as_str()), None, delete).await
     }
 
     pub async fn branches(
@@ -71,10 +78,8 @@ impl Engine {
     ) -> Result<CommitId> {
         let (repository, commit) = self.resolve_commit(repository, at).await?;
         let tag = Some(pb::Tag { name: name.to_string(), commit: commit.id.to_vec() });
-        self.client
-            .execute_as(actor, Command::CreateTag(pb::CreateTag { repository: repository.id, tag }))
-            .await
-            .map(|()| commit.id)
+        let create = Command::CreateTag(pb::CreateTag { repository: repository.id, tag });
+        self.change_ref(actor, &repository, (Change::CreateTag, name.as_str()), None, create).await.map(|()| commit.id)
     }
 
     pub async fn tag(&self, repository: &RepositoryName, name: &TagName) -> Result<CommitId> {
@@ -85,8 +90,9 @@ impl Engine {
     }
 
     pub async fn delete_tag(&self, actor: &Actor, repository: &RepositoryName, name: &TagName) -> Result<()> {
-        let delete = pb::DeleteTag { repository: self.repository_id(repository).await?, name: name.to_string() };
-        self.client.execute_as(actor, Command::DeleteTag(delete)).await
+        let repository = self.open_repository(repository).await?;
+        let delete = Command::DeleteTag(pb::DeleteTag { repository: repository.id, name: name.to_string() });
+        self.change_ref(actor, &repository, (Change::DeleteTag, name.as_str()), None, delete).await
     }
 
     pub async fn tags(&self, repository: &RepositoryName, query: &PageQuery) -> Result<Page<Ref>> {

@@ -64,6 +64,15 @@ impl Repository {
         &self.info.name
     }
 
+    /// It is never given to another.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn info(&self) -> &RepositoryInfo {
+        &self.info
+    }
+
     /// The URL of an address in the namespace.
     pub(crate) fn url_of(&self, address: &str) -> String {
         [self.info.namespace_url.trim_end_matches('/'), "/", address].concat()

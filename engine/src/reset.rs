@@ -5,6 +5,7 @@ use std::sync::Arc;
 use varve_model::{BranchName, Commit, KeyRange, Metadata, RefExpr, RepositoryName, TreeId};
 
 use crate::landing::{Context, Description, Head, Operation, Plan, Sealing};
+use crate::resolve::landed;
 use crate::{Actor, Cause, Engine, Result};
 
 #[derive(Debug, Clone, Default)]
@@ -35,7 +36,7 @@ impl Operation for Moving {
 
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
-        Ok(Plan { head: Head::Existing(self.0.id), ..Plan::rebase(self.0.content.tree) }.on_clean_branch())
+        Ok(Plan { head: Head::Existing(self.0.clone()), ..Plan::rebase(self.0.content.tree) }.on_clean_branch())
     }
 }
 
@@ -79,7 +80,7 @@ impl Engine {
         to: &RefExpr,
     ) -> Result<()> {
         let landing = self.prepare_landing(actor, repository, branch, Cause::HardReset).await?;
-        let commit = self.commit_in(&landing.repository, to).await?;
+        let commit = landed(self.commit_in(&landing.repository, to).await?)?;
         self.land(landing, Moving(commit)).await.map(drop)
     }
 
@@ -93,7 +94,7 @@ impl Engine {
         Rollback { message, mut metadata, allow_empty }: Rollback,
     ) -> Result<Arc<Commit>> {
         let landing = self.prepare_landing(actor, repository, branch, Cause::Rollback).await?;
-        let commit = self.commit_in(&landing.repository, to).await?;
+        let commit = landed(self.commit_in(&landing.repository, to).await?)?;
         metadata.insert(".varve.rollback.to".to_owned(), commit.id.to_string());
         let message = message.unwrap_or_else(|| format!("Roll back to {to}"));
         let description = Description::new(&actor.user, message, metadata)?;

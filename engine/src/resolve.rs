@@ -23,6 +23,7 @@ pub(crate) struct Branch {
     pub sealed: Option<u64>,
     pub has_open_writes: bool,
     pub needs_compaction: bool,
+    pub may_have_actions: bool,
     /// Its repository's rules, if it was resolved with them.
     protection: Option<Arc<pb::Protection>>,
 }
@@ -41,6 +42,7 @@ impl TryFrom<pb::Branch> for Branch {
                 sealed: record.sealed.last().map(|generation| generation.number),
                 has_open_writes: record.open.is_some_and(|open| open.writes > 0),
                 needs_compaction: record.needs_compaction(),
+                may_have_actions: record.may_have_actions,
                 protection: None,
             })
         };
@@ -78,6 +80,15 @@ pub(crate) struct Resolved {
     /// The index of the candidate that named something.
     pub candidate: usize,
     pub pointed: Pointed,
+}
+
+/// Nothing may be made from a commit that hooks are still judging.
+pub(crate) fn landed(commit: Arc<Commit>) -> Result<Arc<Commit>> {
+    if commit.is_candidate {
+        Err(Error::CommitNotFound(format!("{}: it has not landed", commit.id)))
+    } else {
+        Ok(commit)
+    }
 }
 
 impl Engine {
@@ -136,17 +147,36 @@ impl Engine {
         repository: &RepositoryName,
         reference: &RefExpr,
     ) -> Result<(Repository, Arc<Commit>)> {
+        self.resolve_head(repository, reference).await.map(|(repository, commit, _)| (repository, commit))
+    }
+
+    /// The same, for a commit that something is to be made from.
+    pub(crate) async fn resolve_source(
+        &self,
+        repository: &RepositoryName,
+        reference: &RefExpr,
+    ) -> Result<(Repository, Arc<Commit>)> {
+        let (repository, commit) = self.resolve_commit(repository, reference).await?;
+        Ok((repository, landed(commit)?))
+    }
+
+    /// With the branch too, if the ref is one.
+    pub(crate) async fn resolve_head(
+        &self,
+        repository: &RepositoryName,
+        reference: &RefExpr,
+    ) -> Result<(Repository, Arc<Commit>, Option<Branch>)> {
         if *reference.modifier() == Modifier::Staged {
             return Err(
                 Invalid::value("ref", &reference.to_string(), "uncommitted changes ('$') are not a commit").into()
             );
         }
         let Resolved { repository, pointed, .. } = self.resolve(repository, reference, Staged::None).await?;
-        let commit = match pointed {
-            Pointed::Branch(branch, _) => self.load_commit(&repository, branch.head).await?,
-            Pointed::Commit(commit) => commit,
+        let (commit, branch) = match pointed {
+            Pointed::Branch(branch, _) => (self.load_commit(&repository, branch.head).await?, Some(branch)),
+            Pointed::Commit(commit) => (commit, None),
         };
-        Ok((repository, commit))
+        Ok((repository, commit, branch))
     }
 
     /// A commit never changes, so a full id that has been seen before needs no call.

@@ -5,7 +5,7 @@
 //! translate it into a call on the engine, and map the engine's errors in one exhaustive match.
 //! Neither holds any version control logic. `signed` serves the presigned URLs that the
 //! blockstore cannot. Before any of them, `admission` sheds the load that cannot be served, and around
-//! them all, `observed` counts, traces and logs each request.
+//! them all, `observed` counts, traces and logs each request. The scripts of hooks reach `rest` through `hook_calls`.
 //!
 //! What they share is HTTP's own: `download` (ranges and conditional reads), `conditions` (conditional
 //! writes), `headers`, `query`, `request_body` and `source`.
@@ -14,6 +14,7 @@ mod admission;
 mod conditions;
 mod download;
 mod headers;
+mod hook_calls;
 mod observed;
 mod query;
 mod request_body;
@@ -25,5 +26,6 @@ mod settings;
 mod signed;
 mod source;
 
+pub use hook_calls::HookCalls;
 pub use router::Gateway;
 pub use settings::{Domain, Origin, Settings};

@@ -55,7 +55,7 @@ impl Api {
 
 pub struct Gateway {
     pub(crate) shared: Arc<Shared>,
-    rest: rest::Api,
+    pub(crate) rest: rest::Api,
     s3: s3::Api,
     cors: Option<CorsLayer>,
     requests: Arc<Semaphore>,
@@ -209,7 +209,7 @@ impl Gateway {
             Api::SignedUrl => Box::pin(signed::handle(&self.shared.engine, &visit, request)).await.into_response(),
             Api::S3 => Box::pin(self.s3.handle(visit.clone(), request)).await,
         };
-        visit.finish(&if response.status().as_u16() < 400 { String::new() } else { response.status().to_string() });
+        visit.finish(&error_of(&response));
         response
     }
 }
@@ -234,6 +234,11 @@ fn moves_much(request: &axum::extract::Request, is_rest: bool) -> bool {
             true => path.ends_with("/objects/copy") || path.contains("/staging/pmpu/"),
             false => request.headers().contains_key("x-amz-copy-source") || query.contains("uploadId="),
         }
+}
+
+/// For the audit log: empty if it succeeded.
+pub(crate) fn error_of(response: &Response) -> String {
+    if response.status().as_u16() < 400 { String::new() } else { response.status().to_string() }
 }
 
 /// Logs an error that is the server's and not the client's, once, as it becomes a response.

@@ -23,6 +23,10 @@ pub struct Commit {
     pub content: CommitContent,
     /// Where it differs from its parent, if it has just one and that is known.
     pub outline: Option<Outline>,
+    /// Its tree has a path that [`is_action_path`](crate::is_action_path).
+    pub has_actions: bool,
+    /// Hooks are judging it. It can be read, and nothing can derive from it.
+    pub is_candidate: bool,
 }
 
 impl CommitContent {

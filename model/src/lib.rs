@@ -21,7 +21,7 @@ pub use id::{CommitId, TreeId, random_name};
 pub use name::{BranchName, RepositoryName, TagName};
 pub use network::Network;
 pub use outline::Outline;
-pub use path::{KeyRange, ObjectPath};
+pub use path::{ACTIONS_FOLDER, KeyRange, ObjectPath, is_action_path};
 pub use pattern::BranchPattern;
 pub use reference::{Modifier, RefExpr, Step};
 pub use time::{format_time, now_ms, parse_time, time_from_seconds};

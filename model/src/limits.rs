@@ -34,3 +34,7 @@ pub const POLICY_BYTES: usize = 32 * 1024;
 pub const ACL_REPOSITORIES: usize = 1000;
 /// All of a user's groups and policies together. It is above what a user, `Admins` and everyone can have attached.
 pub const PRINCIPAL_BYTES: usize = 8 << 20;
+/// Files and folders directly under `_lakefs_actions/`.
+pub const ACTION_FILES: usize = 256;
+/// A change that a hook makes may set off hooks, and so on, but those of this depth can set off no more.
+pub const HOOK_DEPTH: u32 = 3;

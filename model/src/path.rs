@@ -14,6 +14,14 @@ validated_text!(
     }
 );
 
+/// Where a tree keeps the files that say which hooks to run.
+pub const ACTIONS_FOLDER: &str = "_lakefs_actions/";
+
+/// Folders inside it are free for scripts and the like.
+pub fn is_action_path(path: &str) -> bool {
+    path.strip_prefix(ACTIONS_FOLDER).is_some_and(|name| !name.is_empty() && !name.contains('/'))
+}
+
 /// The keys from `start` up to, but without, `end`.
 ///
 /// Bounds are bytes, because the successor of a UTF-8 prefix need not be UTF-8. No key holds the byte 0xFF,

@@ -60,7 +60,7 @@ impl From<Outline> for model::Outline {
 }
 
 impl From<model::Commit> for Commit {
-    fn from(model::Commit { id, generation, content, outline }: model::Commit) -> Self {
+    fn from(model::Commit { id, generation, content, outline, has_actions, is_candidate }: model::Commit) -> Self {
         Self {
             id: id.to_vec(),
             generation,
@@ -71,6 +71,8 @@ impl From<model::Commit> for Commit {
             time_ms: content.time_ms,
             metadata: content.metadata,
             outline: outline.map(Into::into),
+            has_actions,
+            is_candidate,
         }
     }
 }
@@ -88,6 +90,7 @@ impl TryFrom<Commit> for model::Commit {
             time_ms: commit.time_ms,
             metadata: commit.metadata,
         };
-        Ok(Self { id: commit.id[..].try_into()?, generation: commit.generation, content, outline })
+        let Commit { generation, has_actions, is_candidate, .. } = commit;
+        Ok(Self { id: commit.id[..].try_into()?, generation, content, outline, has_actions, is_candidate })
     }
 }

@@ -3,15 +3,18 @@
 
 use varve_model::BranchPattern;
 
-use crate::{Actor, Branch, Cause, Condition, Empty, Entry, Generation, Protection, Refusal, Task, Upload};
+use crate::{ActionFile, DueJobs};
+use crate::{Actor, Branch, Cause, Condition, Empty, Entry, Generation, Protection, Refusal, Repository, Task, Upload};
 use crate::{
-    AuditEvent, AuditSpan, Commit, Grant, Land, PullRequest, condition, grant, land, pull_request, refusal, task,
+    AuditEvent, AuditSpan, Commit, Grant, Land, PullRequest, Queue, condition, grant, land, pull_request, refusal, task,
 };
 
 /// How long a claim on a job lasts unless it is renewed.
 pub const JOB_LEASE_MS: u64 = 10_000;
 /// How long a ticket keeps its place in a branch's queue unless it is renewed.
 pub const TURN_LEASE_MS: u64 = 3_000;
+/// The runs of post-hooks that one repository may have waiting. A change that would add another is refused.
+pub const WAITING_RUNS: u64 = 10_000;
 
 /// A branch is compacted when it reaches any of these: listings step over deletes, and merge generations.
 const COMPACT_AT_DELETES: u64 = 5_000;
@@ -29,6 +32,12 @@ impl Protection {
         self.patterns
             .iter()
             .any(|pattern| pattern.parse::<BranchPattern>().is_ok_and(|pattern| pattern.matches(branch)))
+    }
+}
+
+impl Repository {
+    pub fn protects(&self, branch: &str) -> bool {
+        self.protection.as_ref().is_some_and(|rules| rules.covers(branch))
     }
 }
 
@@ -133,6 +142,23 @@ impl AuditSpan {
     }
 }
 
+impl ActionFile {
+    /// Equal for two files only if their bytes are, wherever they are listed.
+    pub fn version(&self) -> (&str, u64, &str) {
+        (&self.address, self.size, &self.etag)
+    }
+}
+
+impl From<Queue> for DueJobs {
+    fn from(queue: Queue) -> Self {
+        Self { queue: queue.into(), except: Vec::new() }
+    }
+}
+
+impl Queue {
+    pub const ALL: [Self; 3] = [Self::Upkeep, Self::Activities, Self::Hooks];
+}
+
 impl Task {
     pub fn remove_repository(repository: u64) -> Self {
         Self { repository, kind: Some(task::Kind::RemoveRepository(Empty {})) }
@@ -154,8 +180,20 @@ impl Task {
         Self { repository, kind: Some(task::Kind::Activity(id.to_owned())) }
     }
 
-    pub fn is_activity(&self) -> bool {
-        matches!(self.kind, Some(task::Kind::Activity(_)))
+    pub fn run_hooks(repository: u64, run: &str) -> Self {
+        Self { repository, kind: Some(task::Kind::RunHooks(run.to_owned())) }
+    }
+
+    pub fn forget_run(repository: u64, run: &str) -> Self {
+        Self { repository, kind: Some(task::Kind::ForgetRun(run.to_owned())) }
+    }
+
+    pub fn queue(&self) -> Queue {
+        match self.kind {
+            Some(task::Kind::Activity(_)) => Queue::Activities,
+            Some(task::Kind::RunHooks(_)) => Queue::Hooks,
+            _ => Queue::Upkeep,
+        }
     }
 
     pub fn expire_upload(repository: u64, upload: &str) -> Self {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use varve_proto::Branch;
+use varve_proto::{Branch, Queue};
 
 use crate::records::{Records, decode};
 use crate::{State, keys};
@@ -32,7 +32,7 @@ impl State {
                     census.staged_changes += sealed.iter().chain(&open).map(|layer| layer.writes).sum::<u64>();
                 }
             }
-            for schedule in [false, true].map(keys::schedule) {
+            for schedule in Queue::ALL.map(keys::schedule) {
                 for job in view.scan(schedule.key("")..schedule.key(uptime_ms.to_be_bytes())) {
                     let due_ms =
                         schedule.suffix(&job?.0).first_chunk().map_or(uptime_ms, |due| u64::from_be_bytes(*due));

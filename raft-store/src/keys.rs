@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use prost::Message;
 use varve_proto::identity_name::Kind;
-use varve_proto::{IdentityName, KeyRange, Task, Upload};
+use varve_proto::{IdentityName, KeyRange, Queue, Task, Upload};
 
 /// `Applied`.
 pub const APPLIED: &[u8] = b"c/applied";
@@ -142,13 +142,17 @@ pub fn job(task: &Task) -> Vec<u8> {
     everything().and("j").key(task.encode_to_vec())
 }
 
-/// Due time and task → `Task`. Activities have a queue of their own.
-pub fn schedule(activities: bool) -> Keys {
-    everything().and(if activities { "e" } else { "d" })
+/// Due time and task → `Task`.
+pub fn schedule(queue: Queue) -> Keys {
+    everything().and(match queue {
+        Queue::Upkeep => "d",
+        Queue::Activities => "e",
+        Queue::Hooks => "h",
+    })
 }
 
 pub fn scheduled(due_ms: u64, task: &Task) -> Vec<u8> {
-    schedule(task.is_activity()).and(due_ms.to_be_bytes()).key(task.encode_to_vec())
+    schedule(task.queue()).and(due_ms.to_be_bytes()).key(task.encode_to_vec())
 }
 
 pub fn of_repository(id: u64) -> Keys {
@@ -265,4 +269,34 @@ pub fn imports(repository: u64) -> Keys {
 /// The id of the restore that is under way, if one is.
 pub fn restore_under_way(repository: u64) -> Vec<u8> {
     of_repository(repository).key("e")
+}
+
+/// Attempt → `Commit`, while hooks judge it.
+pub fn candidates(repository: u64, commit: &[u8]) -> Keys {
+    of_repository(repository).and("g").and(hex::encode(commit)).and("\0")
+}
+
+/// Run id → `RunOrder`, until the run is recorded.
+pub fn run_orders(repository: u64) -> Keys {
+    of_repository(repository).and("h")
+}
+
+/// How many of those there are.
+pub fn waiting_runs(repository: u64) -> Vec<u8> {
+    of_repository(repository).key("k")
+}
+
+/// Id → `Run`.
+pub fn runs(repository: u64) -> Keys {
+    of_repository(repository).and("n")
+}
+
+/// Run id → run id.
+pub fn runs_of_branch(repository: u64, branch: &str) -> Keys {
+    of_repository(repository).and("o").and(branch).and("\0")
+}
+
+/// The same.
+pub fn runs_of_commit(repository: u64, commit: &str) -> Keys {
+    of_repository(repository).and("j").and(commit).and("\0")
 }

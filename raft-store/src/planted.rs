@@ -11,6 +11,7 @@ pub enum Bug {
     SkipLogFsync,
     NoDuplicateCheck,
     NoVersionCheck,
+    HooksAtMostOnce,
 }
 
 impl Bug {
@@ -26,6 +27,7 @@ impl Bug {
             Self::SkipLogFsync => "skip-log-fsync",
             Self::NoDuplicateCheck => "no-duplicate-check",
             Self::NoVersionCheck => "no-version-check",
+            Self::HooksAtMostOnce => "hooks-at-most-once",
         };
         std::env::var_os("VARVE_PLANTED_BUG").is_some_and(|chosen| chosen == name)
     }

@@ -161,6 +161,14 @@ pub trait Records {
         self.get(&keys::commits(repository).key(&id))?.ok_or_else(|| refusal(Reason::CommitNotFound, id))
     }
 
+    /// For reading only: it may be a candidate.
+    fn readable_commit(&self, repository: u64, id: &[u8]) -> io::Result<Option<Commit>> {
+        match self.get(&keys::commits(repository).key(hex::encode(id)))? {
+            None => self.first(keys::candidates(repository, id).all()),
+            landed => Ok(landed),
+        }
+    }
+
     fn upload(&self, repository: u64, id: &str) -> Result<Upload> {
         self.get(&keys::uploads(repository).key(id))?.ok_or_else(|| refusal(Reason::UploadNotFound, id))
     }

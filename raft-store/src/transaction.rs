@@ -30,12 +30,14 @@ pub struct Transaction<'a> {
     pub actor: Actor,
     /// What is to be recorded if the current command succeeds.
     pub audit: Option<AuditEvent>,
+    /// The commit that the current command's clearance names, if it has one.
+    pub judged: Vec<u8>,
 }
 
 impl<'a> Transaction<'a> {
     pub fn new(base: View<'a>) -> Self {
-        let (writes, cleared, undo, actor) = Default::default();
-        Self { base, writes, cleared, undo, now_ms: 0, uptime_ms: 0, actor, audit: None }
+        let (writes, cleared, undo, actor, judged) = Default::default();
+        Self { base, writes, cleared, undo, now_ms: 0, uptime_ms: 0, actor, audit: None, judged }
     }
 
     /// Has the current command's audit record name the commit that it concerns.

@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use varve_engine::{AuditStep, Error, Trail, Warrant};
+use varve_engine::{AuditStep, Error, Holder, Trail, Trigger, Warrant};
 use varve_model::RepositoryName;
 
 use super::{Known, Permit, Result, Standing, Visit};
@@ -119,6 +119,12 @@ impl Warrant for Visit {
             };
             self.refresh().map(move |result| result.map_err(revoked)).boxed()
         })
+    }
+
+    fn trigger(&self) -> Option<Trigger> {
+        // A post-hook must not fail because a key was rotated before it ran.
+        let holder = Holder { key: String::new(), ..self.caller().ok()?.holder() };
+        Some(Trigger { holder: Some(holder), source: self.source.to_string(), depth: self.depth })
     }
 }
 

@@ -4,11 +4,11 @@ mod judging;
 mod proof;
 
 use std::fmt::Display;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use varve_engine::{Actor, AuditEvent, AuditStep, Trail};
+use varve_engine::{Actor, AuditEvent, AuditStep, Trail, Trigger};
 
 use crate::{Auth, Caller, Need, Refusal};
 
@@ -39,6 +39,8 @@ enum Standing {
 pub struct Visit {
     pub(crate) auth: Arc<Auth>,
     pub(crate) source: IpAddr,
+    /// How many hooks deep it is. A client's own request is 0.
+    depth: u32,
     trail: Trail,
     standing: Mutex<Standing>,
     /// What has been allowed so far.
@@ -53,11 +55,23 @@ impl Auth {
         let error = NO_ANSWER.to_owned();
         let trail =
             self.engine.trail(AuditEvent { request_id, source: source.to_string(), error, ..Default::default() });
-        Visit { auth: self.clone(), source, trail, standing: Mutex::default(), granted: Mutex::default() }
+        Visit { auth: self.clone(), source, depth: 0, trail, standing: Mutex::default(), granted: Mutex::default() }
+    }
+
+    /// For a call that a script makes, as the user whose change set it off. It is recorded under the run's id.
+    pub async fn visit_for_hook(self: &Arc<Self>, trigger: &Trigger, run_id: &str) -> Result<Visit> {
+        let source = trigger.source.parse().unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+        let visit = Visit { depth: trigger.depth + 1, ..self.visit(source, run_id.to_owned()) };
+        visit.prove_holder(&trigger.holder.clone().unwrap_or_default()).await.map(|()| visit)
     }
 }
 
 impl Visit {
+    /// Whether a script makes it. Its caller is then known from the start.
+    pub fn is_from_hook(&self) -> bool {
+        self.depth > 0
+    }
+
     fn known(&self) -> Result<Known> {
         match &*self.standing.lock() {
             Standing::Is(known) => Ok(known.clone()),

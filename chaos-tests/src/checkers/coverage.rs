@@ -42,13 +42,15 @@ pub fn check(workload: Workload, records: &[&Record], duration_s: f64) -> Vec<St
         Workload::Registers => REGISTERS,
         Workload::Ledger => LEDGER,
         Workload::Bank => BANK,
+        Workload::Gate => &[COMMITS],
     };
     let shortfall = |Quota { name, per_minute, counts }: &Quota| {
         let count = records.iter().filter(|record| matches!(record.outcome, Outcome::Ok(_)) && counts(record)).count();
         let needed = (per_minute * duration_s / 60.0).ceil() as usize;
         (count < needed).then(|| format!("only {count} {name} succeeded, of the {needed} needed"))
     };
-    quotas.iter().filter_map(shortfall).collect()
+    let is_never_shut = workload == Workload::Gate && records.iter().all(|record| record.outcome != Outcome::Refused);
+    quotas.iter().filter_map(shortfall).chain(is_never_shut.then(|| "no commit was refused".into())).collect()
 }
 
 #[cfg(test)]

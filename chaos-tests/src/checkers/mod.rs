@@ -3,6 +3,7 @@
 
 pub mod bank;
 pub mod coverage;
+pub mod gate;
 pub mod ledger;
 pub mod log;
 pub mod registers;

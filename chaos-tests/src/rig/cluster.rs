@@ -16,6 +16,7 @@ use super::minio;
 use super::network::{Host, Network};
 use super::process::Process;
 use super::proxy::Proxy;
+use super::witness::Witness;
 use crate::client::ADMIN;
 use crate::findings::Findings;
 use crate::history::{Repository, Store};
@@ -56,6 +57,7 @@ pub struct Cluster {
     pub admin: Admin,
     pub network: Network,
     pub proxy: Proxy,
+    pub witness: Witness,
     pub blockstore: Disk,
     clocks: Option<Clocks>,
     varve: PathBuf,
@@ -90,6 +92,7 @@ impl Cluster {
             admin: Admin::new(&binaries.varve, client_environment(&blockstore), out, stopwatch)?,
             network,
             proxy,
+            witness: Witness::start().await?,
             blockstore,
             clocks: settings.skewable_clocks.then(|| Clocks::create(isolated)).transpose()?,
             varve: binaries.varve.clone(),
@@ -173,6 +176,7 @@ impl Cluster {
             ("VARVE_ENCRYPTION_SECRET", ENCRYPTION_SECRET),
             ("VARVE_ADMIN_ACCESS_KEY_ID", ADMIN.id),
             ("VARVE_ADMIN_SECRET_ACCESS_KEY", ADMIN.secret),
+            ("VARVE_HOOK_ALLOWED_HOSTS", &Witness::address()),
             ("VARVE_LOG", "varve_engine::landing=debug"),
         ]);
     }

@@ -10,3 +10,4 @@ pub mod network;
 pub mod process;
 pub mod proxy;
 mod tool;
+pub mod witness;

@@ -51,7 +51,7 @@ async fn read(mut actor: Actor, acknowledged: Acknowledged) {
     }
 }
 
-async fn commit(mut actor: Actor) {
+pub(super) async fn commit(mut actor: Actor) {
     while actor.rested().await {
         let message = actor.client.unique("c");
         actor.call(Call::Commit { branch: MAIN.into(), message }).await;

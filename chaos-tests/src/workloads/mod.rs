@@ -1,7 +1,8 @@
-//! The clients. All three workloads run at once, on both blockstores, with clients of every role on every gateway,
+//! The clients. All four workloads run at once, on both blockstores, with clients of every role on every gateway,
 //! so that a gateway that is stuck or cut off holds up only its own.
 
 pub mod bank;
+pub mod gate;
 pub mod ledger;
 mod registers;
 
@@ -34,8 +35,10 @@ pub async fn prepare(clients: &Clients) -> Result<()> {
     for repository in Repository::all() {
         let (client, namespace) = (clients.client(repository, 0), Cluster::storage_namespace(repository));
         eventually(SETUP_TIMEOUT, async || client.create_repository(&namespace).await).await?;
-        if repository.workload == Workload::Bank {
-            eventually(SETUP_TIMEOUT, async || bank::open(&client).await).await?;
+        match repository.workload {
+            Workload::Bank => eventually(SETUP_TIMEOUT, async || bank::open(&client).await).await?,
+            Workload::Gate => eventually(SETUP_TIMEOUT, async || gate::open(&client).await).await?,
+            Workload::Registers | Workload::Ledger => {}
         }
     }
     Ok(())
@@ -56,6 +59,7 @@ impl Workloads {
                 Workload::Registers => registers::start(&mut all, repository),
                 Workload::Ledger => ledger::start(&mut all, repository),
                 Workload::Bank => bank::start(&mut all, repository),
+                Workload::Gate => gate::start(&mut all, repository),
             }
         }
         all

@@ -1,6 +1,7 @@
 //! Every command and setting.
 
 mod client;
+mod hooks;
 mod operator;
 mod security;
 mod servers;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 pub use self::client::Client;
+pub use self::hooks::{ActionsCommand, Hooks};
 pub use self::operator::*;
 pub use self::security::*;
 pub use self::servers::*;
@@ -43,6 +45,9 @@ pub enum Command {
     Fsck(Fsck),
     /// Write, commit and read through a gateway, in a repository that is made for this and then deleted
     SmokeTest(Client),
+    /// Work with the action files that set up hooks
+    #[command(subcommand)]
+    Actions(ActionsCommand),
 }
 
 impl Command {
@@ -52,7 +57,7 @@ impl Command {
             Self::Serve(args) => Some((&args.telemetry, "varve")),
             Self::Node(args) => Some((&args.telemetry, "varve-node")),
             Self::Gateway(args) => Some((&args.telemetry, "varve-gateway")),
-            Self::Cluster(_) | Self::Fsck(_) | Self::SmokeTest(_) => None,
+            Self::Cluster(_) | Self::Fsck(_) | Self::SmokeTest(_) | Self::Actions(_) => None,
         }
     }
 }

@@ -9,7 +9,7 @@ use varve_gateway::{Domain, Origin};
 use varve_proto::rpc::Address;
 
 use super::values::{Interval, Secret, delay, presign_lifetime, presign_mode, retention, timeout};
-use super::{Audit, ClusterAccess, Encryption, Listener, Locations, Logins, StoreEncryption, Telemetry};
+use super::{Audit, ClusterAccess, Encryption, Hooks, Listener, Locations, Logins, StoreEncryption, Telemetry};
 
 #[derive(Args)]
 pub struct Serve {
@@ -172,4 +172,6 @@ pub struct ApiSettings {
     pub logins: Logins,
     #[command(flatten)]
     pub audit: Audit,
+    #[command(flatten)]
+    pub hooks: Hooks,
 }

@@ -82,6 +82,11 @@ pub fn archive_interval(text: &str) -> Result<Duration, &'static str> {
     duration(text, SECOND..=DAY).ok_or("it must be a duration from 1s to 1d, such as 5m")
 }
 
+/// A change can have three runs of pre-hooks, and its candidate is kept for a day.
+pub fn hook_timeout(text: &str) -> Result<Duration, &'static str> {
+    duration(text, SECOND / 10..=DAY / 4).ok_or("it must be a duration from 100ms to 6h, such as 30s")
+}
+
 pub fn retention(text: &str) -> Result<Duration, &'static str> {
     duration(text, SECOND..=36_500 * DAY).ok_or("it must be a duration from 1s to 36500d, such as 90d")
 }

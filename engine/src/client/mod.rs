@@ -33,7 +33,7 @@ pub struct Client {
     queries: Queue<pb::Query, pb::Answer>,
     timeout: Duration,
     tasks: TaskTracker,
-    /// Has a token for each operation that is waiting for its branch.
+    /// Has a token for each operation that is waiting for its branch, or for hooks.
     pub waiting: TaskTracker,
 }
 
@@ -51,7 +51,7 @@ impl Client {
 
     /// For a gateway's own work.
     pub async fn execute<T: FromReply<outcome::Kind>>(&self, kind: command::Kind) -> Result<T> {
-        self.submit(pb::Command { kind: Some(kind), actor: None, audit: None }).await
+        self.submit(pb::Command { kind: Some(kind), ..pb::Command::default() }).await
     }
 
     /// The actor's audit records go in the same log entry, unless this is only a write to an object.
@@ -60,7 +60,8 @@ impl Client {
         let is_batched = matches!(kind, command::Kind::Stage(_) | command::Kind::OpenUpload(_));
         let trail = actor.open_warrant().map(Warrant::trail).inspect(|trail| trail.note_sent()).filter(|_| !is_batched);
         let audit = trail.map(Trail::for_change);
-        let reply = self.submit(pb::Command { kind: Some(kind), actor: Some(actor.record.clone()), audit }).await?;
+        let (actor, clearance) = (Some(actor.record.clone()), actor.clearance.clone());
+        let reply = self.submit(pb::Command { kind: Some(kind), actor, audit, clearance }).await?;
         trail.inspect(|trail| trail.settle());
         Ok(reply)
     }
@@ -137,4 +138,5 @@ replies!(outcome: Installation(Installation), Repository(Repository), Branch(Bra
 replies!(answer: Installation(Installation), Principal(Principal), Repository(Repository),
     Repositories(Repositories), Resolved(Resolved), Refs(Refs), Staged(Staged), Commits(Commits),
     Upload(UploadParts), Uploads(Uploads), Jobs(Jobs), RepositoryMetadata(RepositoryMetadata), Reflog(Reflog),
-    PullRequests(PullRequests), Activity(Activity), Identity(Identity), Identities(Identities), Audit(AuditPieces));
+    PullRequests(PullRequests), Activity(Activity), Identity(Identity), Identities(Identities), Audit(AuditPieces),
+    Run(Run), RunOrder(RunOrder), Runs(Runs));

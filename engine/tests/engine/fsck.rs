@@ -22,7 +22,7 @@ async fn forge(gateway: &Gateway, command: impl FnOnce(u64, pb::Branch) -> Kind)
     let Some(pb::resolved::Target::Branch(branch)) = found.target else { panic!() };
     let session = gateway.link.write(Request::new(pb::Batch::default())).await.unwrap().into_inner().session;
     let commands =
-        vec![pb::Command { audit: None, kind: Some(command(found.repository.unwrap().id, branch)), actor: None }];
+        vec![pb::Command { kind: Some(command(found.repository.unwrap().id, branch)), ..Default::default() }];
     gateway.link.write(Request::new(pb::Batch { session, sequence: 1, commands })).await.unwrap();
 }
 

@@ -119,9 +119,9 @@ impl From<Error> for Failure {
             }
             E::Revoked(_) => StatusCode::UNAUTHORIZED,
             E::DataGone(_) => StatusCode::GONE,
-            E::PreconditionFailed { .. } | E::RulesChanged => StatusCode::PRECONDITION_FAILED,
+            E::PreconditionFailed { .. } | E::RulesChanged | E::HookFailed(_) => StatusCode::PRECONDITION_FAILED,
             E::Stale | E::JobTaken | E::Overloaded | E::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
-            E::Misconfigured(_) | E::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            E::Misconfigured(_) | E::Internal(_) | E::Unjudged(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let mut failure = Self::new(status, error.to_string());
         if let E::Conflict { paths, .. } = error {

@@ -62,7 +62,9 @@ pub async fn name_operation(request: Request) -> Request {
 /// It lies around all of the private routes.
 pub async fn authenticate(Extension(visit): Extension<Arc<Visit>>, request: Request, next: Next) -> Result<Response> {
     let request = name_operation(request).await;
-    prove(&visit, request.headers()).await?;
+    if !visit.is_from_hook() {
+        prove(&visit, request.headers()).await?;
+    }
     let response = next.run(request).await;
     if response.status().as_u16() < 400 && !visit.is_judged() {
         return Err(Error::Internal("an operation asked for no permission".into()).into());

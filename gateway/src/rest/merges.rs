@@ -45,7 +45,7 @@ async fn merge(call: Call, Payload(body): Payload<Merge>) -> Result<Json<MergeRe
         strategy,
         squash: body.squash_merge == Some(true),
         allow_empty: body.allow_empty == Some(true) || body.force == Some(true),
-        pull_request: String::new(),
+        ..Default::default()
     };
     let (actor, source) = (call.actor(body.force), call.reference()?);
     call.visit.describe(format_args!("from {source}"));

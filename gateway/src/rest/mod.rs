@@ -27,6 +27,7 @@ mod reads;
 mod reflog;
 mod repositories;
 mod rules;
+mod runs;
 mod setup;
 mod slashes;
 mod tags;
@@ -47,7 +48,7 @@ use utoipa_axum::router::OpenApiRouter;
 pub use self::failure::Failure;
 use crate::router::Shared;
 
-const ROOT: &str = "/api/v1";
+pub const ROOT: &str = "/api/v1";
 
 type Result<T> = std::result::Result<T, Failure>;
 type Routes = OpenApiRouter<Arc<Shared>>;
@@ -74,6 +75,7 @@ fn private_routes() -> Routes {
         diffs::routes(),
         pulls::routes(),
         imports::routes(),
+        runs::routes(),
         reads::routes(),
         objects::routes(),
         upload::routes(),

@@ -89,6 +89,7 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
         "listTags" => vec![repository(ListTags)?],
         "getTag" => vec![tag(ReadTag)?],
         "deleteTag" => vec![tag(DeleteTag)?],
+        "listRepositoryRuns" | "getRun" | "listRunHooks" | "getRunHookOutput" => vec![repository(ReadAction)?],
         "listPullRequests" => vec![repository(ListPullRequests)?],
         "getPullRequest" => vec![repository(ReadPullRequest)?],
         // A merge then asks for its destination too.

@@ -12,7 +12,6 @@ use crate::router::Shared;
 
 const OWN_FILES: &str = "it is about lakeFS's own range and metarange files, and Varve's have another format";
 const PRINCIPALS: &str = "users log in with an access key or by OpenID Connect, and not as AWS principals";
-const HOOKS: &str = "it runs no hooks";
 const GC: &str = "it collects no garbage";
 
 const REASONS: &[(&str, &str)] = &[
@@ -23,7 +22,6 @@ const REASONS: &[(&str, &str)] = &[
     ("/usage-report/summary", "it counts calls for lakeFS's billing, and Varve keeps no such count"),
     ("/auth/external/{*rest}", PRINCIPALS),
     ("/auth/users/{user}/external/{*rest}", PRINCIPALS),
-    ("/repositories/{repository}/actions/{*rest}", HOOKS),
     ("/repositories/{repository}/settings/gc_rules", GC),
     ("/repositories/{repository}/gc/{*rest}", GC),
     ("/config/garbage-collection", GC),

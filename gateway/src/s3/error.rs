@@ -53,6 +53,7 @@ pub fn from_engine(error: Error) -> S3Error {
         }
         E::PreconditionFailed { exists: false, .. } | E::NotFound(_) => Code::NoSuchKey,
         E::PreconditionFailed { exists: true, .. } | E::RulesChanged => return precondition_failed(),
+        E::HookFailed(_) => Code::PreconditionFailed,
         E::UploadNotFound => Code::NoSuchUpload,
         E::NotABranch(_) | E::DefaultBranch(_) | E::ReadOnly | E::BadGrant(_) => Code::AccessDenied,
         E::WriteToProtected | E::CommitToProtected => Code::AccessDenied,
@@ -71,7 +72,7 @@ pub fn from_engine(error: Error) -> S3Error {
         E::Revoked(_) => Code::AccessDenied,
         E::Stale | E::JobTaken | E::Overloaded => Code::SlowDown,
         E::Unavailable(_) => Code::ServiceUnavailable,
-        E::Misconfigured(_) | E::Internal(_) => Code::InternalError,
+        E::Misconfigured(_) | E::Internal(_) | E::Unjudged(_) => Code::InternalError,
     };
     S3Error::with_message(code, error.to_string())
 }

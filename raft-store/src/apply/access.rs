@@ -16,10 +16,6 @@ pub fn repository(txn: &Transaction<'_>, id: u64) -> Result<Repository> {
 pub fn branch(txn: &Transaction<'_>, repository: u64, name: &str, cause: Option<Cause>) -> Result<Branch> {
     let repository = txn.repository(repository)?;
     let branch = txn.branch_of(&repository, name)?;
-    txn.actor.check_change(
-        cause,
-        repository.protection.is_some_and(|rules| rules.covers(name)),
-        repository.read_only,
-    )?;
+    txn.actor.check_change(cause, repository.protects(name), repository.read_only)?;
     Ok(branch)
 }

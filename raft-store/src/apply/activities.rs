@@ -4,7 +4,7 @@
 use varve_proto::activity::Kind;
 use varve_proto::refusal::Reason;
 use varve_proto::{
-    Activity, AuditEvent, BeginActivity, Branch, Cause, CreateBranch, CreateTag, LoadRefs, Progress, ReportProgress,
+    Activity, AuditEvent, BeginActivity, Branch, Cause, CreateBranch, LoadRefs, Progress, Queue, ReportProgress,
     RepositoryMetadata, Task,
 };
 
@@ -39,7 +39,7 @@ pub fn begin(txn: &mut Transaction<'_>, command: BeginActivity) -> Result<()> {
         }
     }
     command.sources.iter().try_for_each(|source| repositories::check_source(txn, source))?;
-    if txn.scan(keys::schedule(true).all()).nth(UNFINISHED - 1).transpose()?.is_some() {
+    if txn.scan(keys::schedule(Queue::Activities).all()).nth(UNFINISHED - 1).transpose()?.is_some() {
         return Err(refusal(Reason::TooManyActivities, ""));
     }
     jobs::schedule(txn, Task::activity(repository, &activity.id), 0)?;
@@ -83,7 +83,7 @@ pub fn load_refs(txn: &mut Transaction<'_>, command: LoadRefs) -> Result<()> {
     }
     for tag in command.tags {
         if txn.get(&keys::tags(repository).key(&tag.name))?.as_ref() != Some(&tag) {
-            refs::create_tag(txn, CreateTag { repository, tag: Some(tag) })?;
+            refs::add_tag(txn, repository, tag)?;
         }
     }
     for branch in command.branches {
@@ -91,7 +91,7 @@ pub fn load_refs(txn: &mut Transaction<'_>, command: LoadRefs) -> Result<()> {
             .get::<Branch>(&keys::branches(repository).key(&branch.name))?
             .is_none_or(|found| found.head != branch.commit)
         {
-            refs::create_branch(txn, CreateBranch { repository, ..branch }, Cause::Restore)?;
+            refs::add_branch(txn, CreateBranch { repository, ..branch }, Cause::Restore)?;
         }
     }
     record(txn, &activity, loaded, Vec::new());

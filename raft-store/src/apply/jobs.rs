@@ -3,17 +3,18 @@
 use std::io;
 
 use varve_proto::refusal::Reason;
-use varve_proto::{Branch, ClaimJob, FinishJob, JOB_LEASE_MS, Job, Task, task};
+use varve_proto::{Branch, ClaimJob, FinishJob, JOB_LEASE_MS, Job, Queue, Task, task};
 
-use super::{audit, installation, staging};
+use super::{audit, hooks, installation, staging};
 use crate::keys;
+use crate::planted::Bug;
 use crate::records::{Records, Result, refusal, required};
 use crate::transaction::Transaction;
 
 /// Adds a job for the task, unless it has one.
 pub fn schedule(txn: &mut Transaction<'_>, task: Task, delay_ms: u64) -> io::Result<()> {
     if !txn.has(&keys::job(&task))? {
-        save(txn, task, delay_ms, 0);
+        save(txn, task, delay_ms, 0, 0);
     }
     Ok(())
 }
@@ -40,10 +41,10 @@ pub fn schedule_archiving(txn: &mut Transaction<'_>) -> io::Result<()> {
     schedule_within(txn, Task::archive_audit(), delay_ms)
 }
 
-fn save(txn: &mut Transaction<'_>, task: Task, delay_ms: u64, claim: u64) -> Job {
+fn save(txn: &mut Transaction<'_>, task: Task, delay_ms: u64, claim: u64, attempts: u32) -> Job {
     let (key, due_ms) = (keys::job(&task), txn.uptime_ms.saturating_add(delay_ms));
     txn.put(keys::scheduled(due_ms, &task), &task);
-    let job = Job { task: Some(task), due_ms, claim };
+    let job = Job { task: Some(task), due_ms, claim, attempts };
     txn.put(key, &job);
     job
 }
@@ -57,16 +58,19 @@ pub fn remove(txn: &mut Transaction<'_>, task: &Task) -> io::Result<()> {
 }
 
 /// Removes the job, if `allowed` says that it is the caller's to take.
-fn take(txn: &mut Transaction<'_>, task: &Task, allowed: impl FnOnce(&Job) -> bool) -> Result<()> {
-    txn.get::<Job>(&keys::job(task))?.filter(allowed).ok_or_else(|| refusal(Reason::JobTaken, ""))?;
-    Ok(remove(txn, task)?)
+fn take(txn: &mut Transaction<'_>, task: &Task, allowed: impl FnOnce(&Job) -> bool) -> Result<Job> {
+    let job = txn.get::<Job>(&keys::job(task))?.filter(allowed).ok_or_else(|| refusal(Reason::JobTaken, ""))?;
+    remove(txn, task)?;
+    Ok(job)
 }
 
 pub fn claim(txn: &mut Transaction<'_>, command: ClaimJob) -> Result<Job> {
     let (task, uptime_ms) = (required(command.task, "task")?, txn.uptime_ms);
-    take(txn, &task, |job| command.renew.map_or(job.due_ms <= uptime_ms, |claim| job.claim == claim))?;
+    let job = take(txn, &task, |job| command.renew.map_or(job.due_ms <= uptime_ms, |claim| job.claim == claim))?;
     let claim = command.renew.map_or_else(|| txn.next_number(keys::COUNTER), Ok)?;
-    Ok(save(txn, task, JOB_LEASE_MS, claim))
+    let lease_ms =
+        if Bug::HooksAtMostOnce.is_planted() && task.queue() == Queue::Hooks { 1 << 40 } else { JOB_LEASE_MS };
+    Ok(save(txn, task, lease_ms, claim, job.attempts.saturating_add(command.renew.is_none().into())))
 }
 
 pub fn finish(txn: &mut Transaction<'_>, command: FinishJob) -> Result<()> {
@@ -82,6 +86,11 @@ pub fn finish(txn: &mut Transaction<'_>, command: FinishJob) -> Result<()> {
         Some(task::Kind::RemoveRepository(_)) if txn.has(&keys::repository(task.repository))? => {
             Ok(schedule(txn, task, JOB_LEASE_MS)?)
         }
+        // Only the record of its run, or the end of its repository, ends an order.
+        Some(task::Kind::RunHooks(id)) if txn.has(&keys::run_orders(task.repository).key(id))? => {
+            Ok(schedule(txn, task, JOB_LEASE_MS)?)
+        }
+        Some(task::Kind::ForgetRun(id)) => Ok(hooks::forget(txn, task.repository, id)?),
         Some(task::Kind::BackUp(_)) => Ok(schedule_backup(txn)?),
         Some(task::Kind::ArchiveAudit(_)) => Ok(schedule_archiving(txn)?),
         _ => Ok(()),

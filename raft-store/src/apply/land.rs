@@ -2,7 +2,7 @@
 
 use varve_proto::land::Head;
 use varve_proto::refusal::Reason;
-use varve_proto::{Branch, Generation, KeyRange, Land};
+use varve_proto::{Branch, Cause, Generation, KeyRange, Land};
 
 use super::{access, activities, pulls, reflog, refs};
 use crate::keys;
@@ -14,6 +14,9 @@ pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
     let (repository, cause) = (command.repository, command.cause());
     let mut branch = access::branch(txn, repository, &command.branch, Some(cause))?;
     if !is_as_planned(&branch, &command) && !Bug::NoVersionCheck.is_planted() {
+        return Err(refusal(Reason::Stale, branch.name));
+    }
+    if command.require_unprotected && txn.repository(repository)?.protects(&branch.name) {
         return Err(refusal(Reason::Stale, branch.name));
     }
     for consumed in branch.sealed.extract_if(.., |generation| generation.number <= command.consumed) {
@@ -37,6 +40,11 @@ pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
             Head::NewCommit(commit) => refs::add_commit(txn, repository, &commit).map(|()| commit)?,
             Head::ExistingCommit(id) => txn.commit(repository, &id)?,
         };
+        if !command.attempt.is_empty() {
+            txn.delete(keys::candidates(repository, &commit.id).key(&command.attempt));
+        }
+        let is_clean = command.base == commit.tree && branch.generations().all(|generation| generation.writes == 0);
+        branch.may_have_actions = commit.has_actions || (branch.may_have_actions && !is_clean);
         let before = std::mem::replace(&mut branch.head, commit.id);
         branch.head_tree = commit.tree;
         reflog::record(txn, repository, &branch, before, cause)?;
@@ -47,6 +55,8 @@ pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
     if !command.activity.is_empty() {
         activities::landed(txn, repository, &command.activity, branch.head.clone())?;
     }
+    // It changes paths that the state machine never sees.
+    branch.may_have_actions |= cause == Cause::Rename;
     branch.base = command.base;
     branch.version = txn.next_number(&keys::repository_counter(repository))?;
     refs::save_branch(txn, repository, &branch);

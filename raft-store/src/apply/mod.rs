@@ -4,6 +4,7 @@ mod access;
 mod activities;
 mod audit;
 mod expiry;
+mod hooks;
 mod identities;
 mod installation;
 mod jobs;
@@ -21,7 +22,7 @@ mod uploads;
 use std::io;
 
 use varve_proto::log_entry::Payload;
-use varve_proto::{Applied, BatchResult, Cause, Command, Empty, LogEntry, Membership, Outcome, Proposal};
+use varve_proto::{Applied, BatchResult, Clearance, Command, Empty, LogEntry, Membership, Outcome, Proposal};
 use varve_proto::{command, outcome, proposal};
 
 use crate::keys;
@@ -72,10 +73,14 @@ fn unknown() -> io::Error {
 /// Their audit records are written with them, as one chunk.
 fn commands(txn: &mut Transaction<'_>, commands: Vec<Command>) -> io::Result<Vec<Outcome>> {
     let (mut outcomes, mut events) = (Vec::new(), Vec::new());
-    for Command { kind, actor, audit } in commands {
+    for Command { kind, actor, audit, clearance } in commands {
         let kind = kind.ok_or_else(unknown)?;
-        (txn.actor, txn.audit) = (actor.unwrap_or_default(), audit);
-        let outcome = outcome(txn, |txn| dispatch(txn, kind))?;
+        let Clearance { commit, after } = clearance.map_or_else(Clearance::default, |clearance| *clearance);
+        (txn.actor, txn.audit, txn.judged) = (actor.unwrap_or_default(), audit, commit);
+        let outcome = outcome(txn, |txn| {
+            let done = dispatch(txn, kind)?;
+            after.map_or(Ok(()), |order| hooks::order(txn, order)).map(|()| done)
+        })?;
         events.extend(txn.audit.take().filter(|_| !matches!(outcome.kind, Some(outcome::Kind::Refused(_)))));
         outcomes.push(outcome);
     }
@@ -113,7 +118,7 @@ fn dispatch(txn: &mut Transaction<'_>, kind: command::Kind) -> Result<outcome::K
         C::PurgeRepository(command) => repositories::purge(txn, command).map(done),
         C::SetProtection(command) => settings::set_protection(txn, command).map(done),
         C::ChangeMetadata(command) => settings::change_metadata(txn, command).map(done),
-        C::CreateBranch(command) => refs::create_branch(txn, command, Cause::Create).map(done),
+        C::CreateBranch(command) => refs::create_branch(txn, command).map(done),
         C::ForkBranch(command) => refs::fork_branch(txn, command).map(O::Commit),
         C::RestoreBranch(command) => refs::restore_branch(txn, command).map(O::Branch),
         C::DeleteBranch(command) => refs::delete_branch(txn, command).map(done),
@@ -130,6 +135,9 @@ fn dispatch(txn: &mut Transaction<'_>, kind: command::Kind) -> Result<outcome::K
         C::BeginActivity(command) => activities::begin(txn, command).map(done),
         C::ReportProgress(command) => activities::report(txn, command).map(done),
         C::LoadRefs(command) => activities::load_refs(txn, command).map(done),
+        C::Propose(command) => hooks::propose(txn, command).map(done),
+        C::Withdraw(command) => hooks::withdraw(txn, command).map(done),
+        C::RecordRun(command) => hooks::record(txn, command).map(done),
         C::ClaimJob(command) => jobs::claim(txn, command).map(O::Job),
         C::FinishJob(command) => jobs::finish(txn, command).map(done),
     }

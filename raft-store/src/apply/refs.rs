@@ -1,14 +1,21 @@
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, Cause, Commit, CreateBranch, CreateTag, DeleteBranch, DeleteTag, ForkBranch, Generation};
-use varve_proto::{ReflogEntry, RestoreBranch};
+use varve_proto::{ReflogEntry, RestoreBranch, Tag};
 
-use super::{access, reflog};
+use super::{access, hooks, reflog};
 use crate::keys;
 use crate::records::{Records, Result, refusal, required, text};
 use crate::transaction::Transaction;
 
-pub fn create_branch(txn: &mut Transaction<'_>, command: CreateBranch, cause: Cause) -> Result<()> {
-    let CreateBranch { repository, name, commit, hidden } = command;
+pub fn create_branch(txn: &mut Transaction<'_>, command: CreateBranch) -> Result<()> {
+    let needs_judging = command.needs_judging;
+    let branch = add_branch(txn, command, Cause::Create)?;
+    hooks::require_judged(txn, &branch.head, branch.may_have_actions || needs_judging)
+}
+
+/// With no regard to hooks.
+pub fn add_branch(txn: &mut Transaction<'_>, command: CreateBranch, cause: Cause) -> Result<Branch> {
+    let CreateBranch { repository, name, commit, hidden, .. } = command;
     access::repository(txn, repository)?;
     if txn.has(&keys::branches(repository).key(&name))? {
         return Err(refusal(Reason::BranchExists, name));
@@ -25,15 +32,17 @@ pub fn create_branch(txn: &mut Transaction<'_>, command: CreateBranch, cause: Ca
         sealed: Vec::new(),
         open: Some(new_generation(txn, repository)?),
         hidden,
+        may_have_actions: commit.has_actions,
     };
     save_branch(txn, repository, &branch);
-    Ok(reflog::record(txn, repository, &branch, Vec::new(), cause)?)
+    reflog::record(txn, repository, &branch, Vec::new(), cause)?;
+    Ok(branch)
 }
 
 pub fn fork_branch(txn: &mut Transaction<'_>, command: ForkBranch) -> Result<Vec<u8>> {
     let ForkBranch { repository, name, source, hidden } = command;
-    let commit = txn.branch(repository, &source)?.head;
-    create_branch(txn, CreateBranch { repository, name, commit: commit.clone(), hidden }, Cause::Create)?;
+    let Branch { head: commit, may_have_actions: needs_judging, .. } = txn.branch(repository, &source)?;
+    create_branch(txn, CreateBranch { repository, name, commit: commit.clone(), hidden, needs_judging })?;
     Ok(commit)
 }
 
@@ -44,8 +53,9 @@ pub fn restore_branch(txn: &mut Transaction<'_>, RestoreBranch { repository, nam
         txn.branch_of(&record, &name)?;
         return Err(refusal(Reason::BranchExists, name));
     };
-    create_branch(txn, CreateBranch { repository, name: name.clone(), commit, hidden }, Cause::Restore)?;
-    txn.branch_of(&record, &name)
+    let restored = CreateBranch { repository, name, commit, hidden, needs_judging: false };
+    let branch = add_branch(txn, restored, Cause::Restore)?;
+    hooks::require_judged(txn, &branch.head, branch.may_have_actions).map(|()| branch)
 }
 
 pub fn delete_branch(txn: &mut Transaction<'_>, DeleteBranch { repository, name }: DeleteBranch) -> Result<()> {
@@ -53,6 +63,7 @@ pub fn delete_branch(txn: &mut Transaction<'_>, DeleteBranch { repository, name 
         return Err(refusal(Reason::DefaultBranch, name));
     }
     let branch = txn.branch(repository, &name)?;
+    hooks::require_judged(txn, &branch.head, branch.may_have_actions)?;
     for generation in branch.generations() {
         txn.clear(keys::staged(repository, generation.number).all())?;
     }
@@ -62,23 +73,29 @@ pub fn delete_branch(txn: &mut Transaction<'_>, DeleteBranch { repository, name 
 }
 
 pub fn create_tag(txn: &mut Transaction<'_>, CreateTag { repository, tag }: CreateTag) -> Result<()> {
-    let tag = required(tag, "tag")?;
+    let commit = add_tag(txn, repository, required(tag, "tag")?)?;
+    hooks::require_judged(txn, &commit.id, commit.has_actions)
+}
+
+/// With no regard to hooks. Returns its commit.
+pub fn add_tag(txn: &mut Transaction<'_>, repository: u64, tag: Tag) -> Result<Commit> {
     access::repository(txn, repository)?;
     let key = keys::tags(repository).key(&tag.name);
     if txn.has(&key)? {
         return Err(refusal(Reason::TagExists, tag.name));
     }
     check_directory_rule(txn, repository, &tag.name)?;
-    txn.commit(repository, &tag.commit)?;
+    let commit = txn.commit(repository, &tag.commit)?;
     txn.audit_commit(&tag.commit);
     txn.put(key, &tag);
-    Ok(())
+    Ok(commit)
 }
 
 pub fn delete_tag(txn: &mut Transaction<'_>, DeleteTag { repository, name }: DeleteTag) -> Result<()> {
     access::repository(txn, repository)?;
     let key = keys::tags(repository).key(&name);
-    let tag = txn.get::<varve_proto::Tag>(&key)?.ok_or_else(|| refusal(Reason::TagNotFound, name))?;
+    let tag = txn.get::<Tag>(&key)?.ok_or_else(|| refusal(Reason::TagNotFound, name))?;
+    hooks::require_judged(txn, &tag.commit, txn.commit(repository, &tag.commit)?.has_actions)?;
     txn.audit_commit(&tag.commit);
     txn.delete(key);
     Ok(())

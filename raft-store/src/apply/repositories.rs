@@ -56,10 +56,10 @@ pub fn activate(txn: &mut Transaction<'_>, command: ActivateRepository) -> Resul
     if let Some(commit) = command.first_commit {
         refs::add_commit(txn, repository.id, &commit)?;
         let name = repository.default_branch.clone();
-        let branch = CreateBranch { repository: repository.id, name, commit: commit.id, hidden: false };
+        let branch = CreateBranch { repository: repository.id, name, commit: commit.id, ..CreateBranch::default() };
         // A read-only repository has its branch too.
         txn.actor.force = true;
-        refs::create_branch(txn, branch, Cause::Create)?;
+        refs::add_branch(txn, branch, Cause::Create)?;
     }
     jobs::remove(txn, &Task::remove_repository(repository.id))?;
     installation::catalog_changed(txn)?;

@@ -1,3 +1,4 @@
+use varve_model::is_action_path;
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, Change, Condition, Seal, Stage, Task};
 
@@ -21,6 +22,7 @@ pub fn stage(txn: &mut Transaction<'_>, command: Stage) -> Result<()> {
         if let Some(condition) = &command.condition {
             check(txn, repository, &branch, &path, condition)?;
         }
+        branch.may_have_actions |= is_action_path(&path);
         let open = branch.open.get_or_insert_default();
         open.writes += 1;
         open.deletes += u64::from(entry.is_none());

@@ -5,6 +5,7 @@ mod history;
 pub mod identities;
 mod reflog;
 mod refs;
+mod runs;
 pub mod staged;
 mod uploads;
 
@@ -14,9 +15,9 @@ use varve_proto::refusal::Reason;
 use varve_proto::{self as pb, Answer, Query, answer, query, repository};
 
 use crate::keys;
-use crate::records::{Failure, Records, Result, View, refusal, required};
+use crate::records::{Failure, Records, Result, View, decode, refusal, required};
 
-const DUE_JOBS: u32 = 64;
+const DUE_JOBS: usize = 64;
 
 pub fn answer(view: &View<'_>, query: Query, uptime_ms: u64) -> io::Result<Answer> {
     match required(query.kind, "query").and_then(|kind| dispatch(view, kind, uptime_ms)) {
@@ -68,11 +69,16 @@ fn dispatch(view: &View<'_>, kind: query::Kind, uptime_ms: u64) -> Result<answer
             }
             A::Activity(activity)
         }
-        Q::DueJobs(activities) => {
-            let (uptime_ms, schedule) =
-                (uptime_ms.max(view.get(keys::UPTIME)?.unwrap_or(0)), keys::schedule(activities));
+        Q::ReadRun(query) => A::Run(runs::read(view, keys::runs, query)?),
+        Q::ReadRunOrder(query) => A::RunOrder(runs::read(view, keys::run_orders, query)?),
+        Q::ListRuns(query) => A::Runs(runs::list(view, query)?),
+        Q::DueJobs(query) => {
+            let schedule = keys::schedule(query.queue());
+            let uptime_ms = uptime_ms.max(view.get(keys::UPTIME)?.unwrap_or(0));
             let due = schedule.key("")..schedule.key((uptime_ms + 1).to_be_bytes());
-            A::Jobs(pb::Jobs { tasks: view.page(&schedule, due, DUE_JOBS)?.values() })
+            let tasks = view.scan(due).map(|record| decode::<pb::Task>(&record?.1));
+            let wanted = tasks.filter(|task| !task.as_ref().is_ok_and(|task| query.except.contains(&task.repository)));
+            A::Jobs(pb::Jobs { tasks: wanted.take(DUE_JOBS).collect::<io::Result<_>>()? })
         }
     })
 }

@@ -34,7 +34,7 @@ fn find(view: &View<'_>, repository: u64, query: &Resolve) -> Result<(usize, Tar
     if only == Only::Any
         && query.candidates[0].time_ms.is_none()
         && let Ok(id) = first.parse::<CommitId>()
-        && let Some(commit) = view.get(&keys::commits(repository).key(id.to_string()))?
+        && let Some(commit) = view.readable_commit(repository, &id.0)?
     {
         return Ok((0, Target::Commit(commit)));
     }

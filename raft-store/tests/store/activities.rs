@@ -36,13 +36,13 @@ fn an_import_lands_once_and_never_after_it_is_cancelled() {
     };
     s.run("begin a", begin(repository, "a", import(), &[]));
     s.run("begin b", begin(repository, "b", import(), &[]));
-    [false, true].into_iter().for_each(|activities| s.note(Q::DueJobs(activities)));
+    [pb::Queue::Upkeep, pb::Queue::Activities].into_iter().for_each(|queue| s.note(Q::DueJobs(queue.into())));
     s.run("cancel a", end(repository, "a", "Canceled"));
     finish(&mut s, "a", 2);
     finish(&mut s, "b", 2);
     finish(&mut s, "b", 3);
     s.run("cancel b", end(repository, "b", "Canceled"));
-    s.note(Q::DueJobs(true));
+    s.note(Q::DueJobs(pb::Queue::Activities.into()));
     s.show();
     assert_snapshot!(s.transcript, @r#"
     begin a: ok

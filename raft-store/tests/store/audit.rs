@@ -54,7 +54,7 @@ fn a_segment_keeps_its_bounds_until_it_is_archived_and_is_not_forgotten_before()
     s.append(1, 3);
     let first = s.audit("close", Change::NextSegment(true));
     s.append(2, 250_000);
-    s.note(Q::DueJobs(false));
+    s.note(Q::DueJobs(pb::Queue::Upkeep.into()));
     s.append(3, 1);
     assert_eq!(s.audit("another archiver asks", Change::NextSegment(false)), first);
     for _ in 0..2 {

@@ -5,6 +5,7 @@ mod audit;
 mod backups;
 mod damage;
 mod guards;
+mod hooks;
 mod identities;
 mod reflog;
 mod replicas;

@@ -214,10 +214,10 @@ fn an_upload_closes_once_and_only_with_its_write() {
     let present = pb::Condition { expect: Some(Expect::Present(pb::Empty {})), base: vec![1], found_in_base: None };
     s.run("complete if present", complete(Some(present)));
     s.time_ms += 8 * 24 * 60 * 60 * 1000;
-    s.note(Q::DueJobs(false));
+    s.note(Q::DueJobs(pb::Queue::Upkeep.into()));
     s.run("complete", complete(None));
     s.run("complete", complete(None));
-    s.note(Q::DueJobs(false));
+    s.note(Q::DueJobs(pb::Queue::Upkeep.into()));
     assert_snapshot!(s.transcript, @r#"
     open: ok
     complete if present: ConditionFailedAbsent a
@@ -283,7 +283,7 @@ fn a_repository_is_whole_or_absent() {
         s.begin(name, namespace);
     }
     s.time_ms += JOB_LEASE_MS;
-    s.note(Q::DueJobs(false));
+    s.note(Q::DueJobs(pb::Queue::Upkeep.into()));
     s.run("abandon", delete(first, State::Initial));
     s.run("activate late", activate(first));
     let second = s.begin("lake", "a/bc").unwrap();
@@ -294,7 +294,7 @@ fn a_repository_is_whole_or_absent() {
     s.run("purge the first", C::PurgeRepository(pb::PurgeRepository { repository: first }));
     s.put(first, "a", "1");
     s.show();
-    s.note(Q::DueJobs(false));
+    s.note(Q::DueJobs(pb::Queue::Upkeep.into()));
     s.begin("other", "a/b");
     assert_snapshot!(s.transcript, @r"
     begin lake in a/b: ok
@@ -332,7 +332,7 @@ fn a_repository_keeps_its_job_until_it_is_purged() {
     );
     s.run("finish", C::FinishJob(pb::FinishJob { task, claim }));
     s.time_ms += JOB_LEASE_MS;
-    s.note(Q::DueJobs(false));
+    s.note(Q::DueJobs(pb::Queue::Upkeep.into()));
     assert!(s.transcript.ends_with("finish: ok\n  -> due [RemoveRepository(Empty)]\n"), "{}", s.transcript);
 }
 
@@ -355,7 +355,7 @@ fn a_job_has_one_holder_until_its_lease_ends_and_time_never_goes_back() {
         "finish with the deletes still there",
         C::FinishJob(pb::FinishJob { task: task.clone(), claim: second.claim }),
     );
-    s.note(Q::DueJobs(false));
+    s.note(Q::DueJobs(pb::Queue::Upkeep.into()));
     assert_snapshot!(s.transcript, @r#"
     many deletes: ok
     claim: ok
@@ -400,7 +400,7 @@ fn backups_come_due_however_often_gateways_start() {
     };
     let wait = |s: &mut Script, ms| {
         s.time_ms += ms;
-        s.note(Q::DueJobs(false));
+        s.note(Q::DueJobs(pb::Queue::Upkeep.into()));
     };
     s.run("install", C::Install(pb::Install { id: "ours".into() }));
     s.run("attach to another installation", attach("theirs", 100));

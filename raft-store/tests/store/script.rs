@@ -17,8 +17,9 @@ pub struct Script {
     pub session: u64,
     pub sequence: u64,
     pub actor: pb::Actor,
-    /// Goes with the next command.
+    /// These two go with the next command.
     pub audit: Option<pb::AuditEvent>,
+    pub clearance: Option<Box<pb::Clearance>>,
     pub transcript: String,
     index: u64,
 }
@@ -87,7 +88,7 @@ pub fn land(repository: u64, sealed: &pb::Branch, n: u8) -> pb::Land {
 }
 
 pub fn branch(repository: u64, name: &str) -> C {
-    C::CreateBranch(pb::CreateBranch { repository, name: name.into(), commit: vec![1], hidden: false })
+    C::CreateBranch(pb::CreateBranch { repository, name: name.into(), commit: vec![1], ..Default::default() })
 }
 
 impl Script {
@@ -103,6 +104,7 @@ impl Script {
             sequence: 0,
             actor: pb::Actor { user: "tester".into(), force: false },
             audit: None,
+            clearance: None,
             transcript: String::new(),
             index: 0,
         };
@@ -131,8 +133,12 @@ impl Script {
 
     pub fn run(&mut self, what: &str, kind: C) -> outcome::Kind {
         self.sequence += 1;
-        let commands =
-            vec![pb::Command { actor: Some(self.actor.clone()), audit: self.audit.take(), kind: Some(kind) }];
+        let commands = vec![pb::Command {
+            actor: Some(self.actor.clone()),
+            audit: self.audit.take(),
+            kind: Some(kind),
+            clearance: self.clearance.take(),
+        }];
         let batch = pb::Batch { session: self.session, sequence: self.sequence, commands };
         let outcome = self.apply(batch).outcomes.remove(0).kind.unwrap();
         let said = if let outcome::Kind::Refused(refusal) = &outcome { refused(refusal) } else { "ok".to_owned() };

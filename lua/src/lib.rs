@@ -1,0 +1,44 @@
+//! The process that runs one Lua hook. A gateway starts its own binary with [`ARGUMENT`], and speaks the `protocol` with
+//! it over two pipes.
+//!
+//! Nothing inside Lua can bound a script's time, so the gateway kills the process. The process gets none of its variables, and
+//! `confine` takes away its files, sockets and children before the script is loaded. Whatever a script does to the
+//! world is therefore a call that the gateway judges: to Varve's API, as the user, or to an allowed host.
+//!
+//! The `libraries` have lakeFS's names and signatures. Those that are written in Lua are in `modules/`.
+
+mod binding;
+mod confine;
+mod host;
+mod interpreter;
+mod libraries;
+pub mod protocol;
+mod value;
+pub mod yaml;
+
+use std::process::ExitCode;
+
+use crate::host::Host;
+pub use crate::libraries::net::escape;
+
+/// The one argument that makes the `varve` binary this process.
+pub const ARGUMENT: &str = "__run-lua-hook";
+
+/// All of its environment. The allocator must start no thread, which the confinement could catch half started, and must
+/// give back the addresses that it frees, which count toward the limit.
+pub const ENVIRONMENT: [(&str, &str); 1] = [("_RJEM_MALLOC_CONF", "background_thread:false,narenas:1,retain:false")];
+
+pub fn main() -> ExitCode {
+    let Some((host, source)) = Host::connect() else { return ExitCode::FAILURE };
+    let host = std::rc::Rc::new(host);
+    let error = match confine::process(host.job.memory_bytes) {
+        Ok(()) => interpreter::run(&host, &source).err(),
+        Err(cause) => Some(format!("cannot confine the script's process: {cause}")),
+    };
+    host.finish(error)
+}
+
+/// Compiles a script in this process, and does not run it.
+pub fn check_syntax(name: &str, source: &str) -> Result<(), String> {
+    libraries::compile(&mlua::Lua::new(), name, source.as_bytes()).map(drop).map_err(|error| binding::message(&error))
+}
