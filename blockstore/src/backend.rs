@@ -14,10 +14,11 @@ use object_store::path::Path;
 use object_store::{Attribute, Attributes, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions, PutPayload};
 use varve_model::Invalid;
 
-use crate::error::status_of;
+use crate::error::{is_cut_off, status_of};
 use crate::observed::observed;
 use crate::parts::Parts;
 use crate::presign::Grant;
+use crate::transport::RETRIES;
 use crate::{Body, Error, Result};
 
 /// With S3's 10,000 parts, this allows streams of 78 GiB.
@@ -46,10 +47,22 @@ pub trait Backend: Send + Sync {
     async fn put(&self, path: &Path, content: PutPayload, writing: &Writing) -> Result<bool> {
         let mode = if writing.only_new { PutMode::Create } else { PutMode::Overwrite };
         let options = PutOptions { mode, attributes: writing.attributes(), ..PutOptions::default() };
-        match self.objects().put_opts(path, content, options).await {
-            Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. }) if writing.only_new => Ok(false),
-            Err(error) => Err(writing.explain(status_of(&error), error.into())),
+        let mut retries = 0..RETRIES;
+        loop {
+            match self.objects().put_opts(path, content.clone(), options.clone()).await {
+                Ok(_) => return Ok(true),
+                Err(object_store::Error::AlreadyExists { .. }) if writing.only_new => return Ok(false),
+                // MinIO hangs up on a failed condition, and the library repeats only writes that have none.
+                Err(error) if writing.only_new && is_cut_off(&error) && retries.next().is_some() => {
+                    match self.objects().head(path).await {
+                        Ok(found) if found.size != content.content_length() as u64 => return Ok(false),
+                        Ok(_) => return Ok(self.read(path).await? == Bytes::from(content)),
+                        Err(object_store::Error::NotFound { .. }) => {}
+                        Err(error) => return Err(error.into()),
+                    }
+                }
+                Err(error) => return Err(writing.explain(status_of(&error), error.into())),
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 use std::io;
 
 use http::StatusCode;
+use object_store::client::{HttpError, HttpErrorKind};
 use varve_model::Invalid;
 
 /// What a store says of a request that met with something on its way, and was right when it left.
@@ -71,6 +72,12 @@ pub(crate) fn code_in(document: &str) -> &str {
 /// The HTTP status behind an error, which the library gives only in its message.
 pub(crate) fn status_of(error: &object_store::Error) -> Option<StatusCode> {
     error.to_string().split_once("non-2xx status code: ")?.1.get(..3)?.parse().ok()
+}
+
+/// Whether the connection broke, so that the request may or may not have been carried out.
+pub(crate) fn is_cut_off(error: &object_store::Error) -> bool {
+    let mut failures = causes(error).filter_map(|cause| cause.downcast_ref::<HttpError>());
+    failures.any(|failure| failure.kind() == HttpErrorKind::Interrupted)
 }
 
 impl From<object_store::Error> for Error {

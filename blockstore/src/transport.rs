@@ -29,7 +29,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// For a part that neither moves nor is answered. Longer than a client may be silent, so that it gets the blame.
 const STALL_TIMEOUT: Duration = Duration::from_secs(90);
 const RETRY_TIMEOUT: Duration = Duration::from_secs(10);
-const RETRIES: usize = 4;
+pub const RETRIES: usize = 4;
 
 /// `prefix` is that of the cloud's variables.
 pub fn client_options(environment: Environment, prefix: &str) -> ClientOptions {

@@ -76,6 +76,33 @@ async fn s3_is_sent_a_sha256_only_once_it_has_not_confirmed_a_crc() {
 }
 
 #[tokio::test]
+async fn a_new_file_whose_connection_is_reset_is_judged_by_what_the_store_holds() {
+    const FOUND: &str = "200 OK\r\netag: e\r\nlast-modified: Thu, 01 Jan 2026 00:00:00 GMT";
+    let cases = [
+        (vec![("head", "404 Not Found", ""), ("put", "200 OK\r\netag: e", "")], true),
+        (vec![("head", "404 Not Found", ""), ("put", "412 Precondition Failed", "")], false),
+        (vec![("head", FOUND, "ours"), ("get", FOUND, "ours")], true),
+        (vec![("head", FOUND, "hers"), ("get", FOUND, "hers")], false),
+        (vec![("head", FOUND, "longer")], false),
+    ];
+    for (answers, expected) in cases {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let store = Blockstore::open("s3://lake", &options_at(&listener.local_addr().unwrap().to_string())).unwrap();
+        let serve = async {
+            // To close a socket with bytes unread is to reset it.
+            listener.accept().await.unwrap().0.read_u8().await.unwrap();
+            for &(method, status, text) in &answers {
+                let (head, _) = exchange(&listener, |_| (status.into(), text.into())).await;
+                assert!(head.starts_with(method) && head.contains("if-none-match: *") == (method == "put"), "{head}");
+            }
+        };
+        let root = store.root();
+        let (created, ()) = tokio::join!(root.upload_new("a", body(&"ours".into()), None), serve);
+        assert_eq!(created.unwrap(), expected, "{answers:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_part_does_not_wait_for_ever_on_a_store_that_never_answers() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let store = Blockstore::open("s3://lake", &options_at(&silent.local_addr().unwrap().to_string())).unwrap();
