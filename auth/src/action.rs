@@ -1,4 +1,5 @@
-//! What a policy can allow or deny. The names are lakeFS's, but for the audit log's.
+//! What a policy can allow or deny. The names are lakeFS's, but for those of the audit log, of runs of garbage
+//! collection, and of migration.
 
 use wildmatch::WildMatch;
 
@@ -34,6 +35,12 @@ actions! {
     "ci": [
         ReadAction
     ],
+    "retention": [
+        GetGarbageCollectionRules, SetGarbageCollectionRules, GetGarbageCollectionRuns, RunGarbageCollection
+    ],
+    "migration": [
+        MigrateRepository
+    ],
     "audit": [
         ReadAuditLog
     ],
@@ -47,8 +54,6 @@ const UNUSED: &[&str] = &[
     "auth:ReadExternalPrincipal",
     "retention:PrepareGarbageCollectionCommits",
     "retention:PrepareGarbageCollectionUncommitted",
-    "retention:GetGarbageCollectionRules",
-    "retention:SetGarbageCollectionRules",
     "catalog:ListNamespaces",
     "catalog:GetNamespace",
     "catalog:CreateNamespace",

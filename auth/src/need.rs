@@ -84,6 +84,15 @@ impl Need {
         ]
     }
 
+    /// A migration names any file as an object, at any path, and gives any branch any history.
+    pub fn to_migrate(name: &RepositoryName) -> Vec<Self> {
+        let everywhere = |action: Action| action.on_object(name, "").as_prefix(true).unless_denied();
+        let mut needs = vec![Action::MigrateRepository.on_repository(name), Self::to_set_every_head(name)];
+        needs.extend([Action::ReadObject, Action::WriteObject, Action::DeleteObject].map(everywhere));
+        needs.push(Action::ImportFromStorage.on_storage("").as_prefix(true));
+        needs
+    }
+
     /// Whoever is denied commits on a branch must not give it a head in any other way.
     pub fn to_set_head(repository: &RepositoryName, branch: &BranchName) -> Self {
         Action::CreateCommit.on_branch(repository, branch).unless_denied()

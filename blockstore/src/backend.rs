@@ -25,6 +25,7 @@ use crate::{Body, Error, Result};
 const CLOUD_CHUNK_BYTES: usize = 8 << 20;
 /// How many keys a listing asks for at a time.
 pub const PAGE_KEYS: usize = 1000;
+const DELETES_AT_ONCE: usize = 32;
 
 /// The file system, or one bucket.
 #[async_trait]
@@ -86,8 +87,27 @@ pub trait Backend: Send + Sync {
         Ok(self.objects().delete(path).await?)
     }
 
+    /// Keys are raw, as a listing gave them. One that is gone already is no error.
+    async fn delete_all(&self, keys: Vec<String>) -> Result<()> {
+        let delete = |key| async move {
+            match self.delete(&Path::parse(key).map_err(object_store::Error::from)?).await {
+                Err(Error::NotFound(_)) => Ok(()),
+                other => other,
+            }
+        };
+        futures::stream::iter(keys).map(Ok).try_for_each_concurrent(DELETES_AT_ONCE, delete).await
+    }
+
+    /// Removes a folder and those in it, as far as they hold no file. A bucket has no such thing.
+    async fn remove_empty_folders(&self, _: &Path) {}
+
     /// Keys are raw, and may be ones that no [`Path`] can hold.
     fn list(&self, listing: Listing) -> BoxStream<'static, Result<(String, Stat)>>;
+
+    /// Like [`Self::list`], but no file is read for its ETag, and a folder that is not there is empty.
+    fn list_own(&self, listing: Listing) -> BoxStream<'static, Result<(String, Stat)>> {
+        self.list(listing)
+    }
 
     async fn presign(&self, path: &Path, grant: Grant<'_>, lifetime: Duration) -> Result<Option<String>>;
 }

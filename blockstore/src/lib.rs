@@ -31,16 +31,19 @@ mod presign;
 mod s3;
 mod source;
 mod store;
+mod sweeping;
 mod transport;
 mod upload;
 
 pub use encryption::Encryption;
 pub use error::Error;
 pub use location::refuse_secrets;
-pub use namespace::{Calls, Described, Namespace};
+pub use namespace::{Calls, Described, Namespace, RESERVED};
+pub use part_files::PARTS_FOLDER;
 pub use parts::{MultipartUpload, StoredPart};
 pub use source::{Found, Source};
 pub use store::{Blockstore, Options};
+pub use sweeping::StoredFile;
 
 pub type Result<T> = std::result::Result<T, Error>;
 

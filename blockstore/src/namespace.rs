@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt, stream};
 use object_store::path::Path;
-use varve_model::{Entry, Invalid, now_ms, random_name};
+use varve_model::{Entry, Invalid, new_address};
 
 use crate::backend::{Backend, File, Stat, Writing};
 use crate::location::{Location, Store};
@@ -15,7 +15,7 @@ use crate::upload::{self, Buffers};
 use crate::{Body, Error, Result};
 
 /// The folder for everything that is not an object's bytes.
-pub(crate) const RESERVED: &str = "_varve";
+pub const RESERVED: &str = "_varve";
 
 const CLASS_BYTES: usize = 64;
 
@@ -51,19 +51,20 @@ pub struct Namespace {
     pub(crate) places: Arc<Places>,
     pub(crate) location: Arc<Location>,
     pub(crate) class: Option<String>,
+    pub(crate) floor_ms: u64,
     pub(crate) buffers: Buffers,
     pub(crate) calls: Arc<Calls>,
 }
 
 impl Namespace {
-    /// An address for an object. The shard spreads load over S3's partitions, and the time gives its age.
-    pub fn new_address() -> String {
-        format!("data/{:02x}/{:013}-{}", rand::random::<u8>(), now_ms(), random_name())
+    /// An address for an object.
+    pub fn new_address(&self) -> String {
+        new_address(self.floor_ms)
     }
 
-    /// When an address from [`Self::new_address`] was made.
-    pub fn created_ms(address: &str) -> Option<u64> {
-        address.rsplit_once('/')?.1.split_once('-')?.0.parse().ok()
+    /// The same namespace, naming no file older than this.
+    pub fn with_floor(self, floor_ms: u64) -> Self {
+        Self { floor_ms, ..self }
     }
 
     /// The same namespace, with its uploads in a storage class. A directory has none.

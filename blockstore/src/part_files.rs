@@ -3,9 +3,11 @@
 use async_trait::async_trait;
 use varve_model::random_name;
 
-use crate::namespace::RESERVED;
 use crate::parts::{MultipartUpload, Parts, StoredPart};
 use crate::{Body, Error, Namespace, Result};
+
+/// It holds a folder for each upload, named by its id.
+pub const PARTS_FOLDER: &str = "_varve/uploads";
 
 /// Addresses here are relative to the namespace.
 #[async_trait]
@@ -22,7 +24,7 @@ fn is_name(id: &str) -> bool {
 }
 
 fn folder(upload: &MultipartUpload) -> Result<String> {
-    is_name(&upload.id).then(|| format!("{RESERVED}/uploads/{}", upload.id)).ok_or(Error::PartsGone)
+    is_name(&upload.id).then(|| format!("{PARTS_FOLDER}/{}", upload.id)).ok_or(Error::PartsGone)
 }
 
 #[async_trait]
@@ -49,7 +51,7 @@ impl<Files: PartFiles> Parts for Files {
             return Err(Error::PartsGone);
         }
         // A new address each time, so that two completions with different parts cannot overwrite each other.
-        let address = Namespace::new_address();
+        let address = namespace.new_address();
         match self.join(namespace, &folder(upload)?, parts, &address).await {
             Err(Error::NotFound(_)) => Err(Error::PartsGone),
             other => other.map(|()| address),

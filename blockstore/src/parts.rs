@@ -50,7 +50,7 @@ pub(crate) fn check_number(number: u32) -> Result<()> {
 
 impl Namespace {
     pub async fn open_multipart(&self) -> Result<MultipartUpload> {
-        let address = Self::new_address();
+        let address = self.new_address();
         let id = observed("open_multipart", &address, self.backend.parts().open(self, &address)).await?;
         Ok(MultipartUpload { id, address })
     }

@@ -199,6 +199,7 @@ impl Blockstore {
             places: self.places.clone(),
             location: Arc::new(location),
             class: None,
+            floor_ms: 0,
             buffers: self.buffers.clone(),
             calls: self.calls.clone(),
         }

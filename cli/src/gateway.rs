@@ -9,7 +9,9 @@ use tokio_util::sync::CancellationToken;
 use varve_actions::Actions;
 use varve_auth::{Auth, KeyPair, Provider};
 use varve_blockstore::{Blockstore, Encryption};
-use varve_engine::{BackupSchedule, DiskCache, EncryptionSecrets, Engine, Nodes, Presigning, patiently};
+use varve_engine::{
+    BackupSchedule, CollectionSchedule, DiskCache, EncryptionSecrets, Engine, Nodes, Presigning, patiently,
+};
 use varve_gateway::{Gateway, Settings};
 use varve_tls::Acceptor;
 
@@ -97,6 +99,7 @@ impl Api {
             reflog_retention: settings.reflog_retention,
             presigning: Presigning { mode: settings.presign, lifetime: settings.presign_lifetime },
             audit: settings.audit.schedule(),
+            collections: CollectionSchedule { interval: settings.gc_interval.0, min_age: settings.gc_min_age },
             run_retention: settings.hooks.hook_run_retention,
             secrets: secrets.clone(),
             ..Default::default()

@@ -5,13 +5,20 @@ mod args;
 mod blockstore;
 mod cluster;
 mod config_file;
+mod download;
+mod export;
 mod fsck;
 mod gateway;
+mod gc;
+mod migrate;
 mod node;
 mod output;
 mod process;
+mod remote;
+mod repo;
 mod serve;
 mod smoke_test;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -51,6 +58,11 @@ async fn dispatch(command: Command) -> anyhow::Result<()> {
         Command::Cluster(command) => cluster::run(command).await,
         Command::Fsck(args) => fsck::run(args).await,
         Command::SmokeTest(args) => smoke_test::run(args).await,
+        Command::Gc(command) => gc::run(command).await,
+        Command::Repo(command) => repo::run(command).await,
+        Command::Inventory(args) => download::inventory(args).await,
+        Command::Export(args) => export::run(args).await,
+        Command::Migrate(command) => migrate::run(command).await,
         Command::Actions(command) => actions::run(command),
     }
 }

@@ -43,3 +43,12 @@ pub fn table<const COLUMNS: usize>(
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
+
+/// As `1.5 MiB`.
+pub fn size(bytes: u64) -> String {
+    let power = bytes.max(1).ilog(1024) as usize;
+    match power.checked_sub(1) {
+        None => format!("{bytes} B"),
+        Some(index) => format!("{:.1} {}iB", bytes as f64 / 1024f64.powi(power as i32), &"KMGTPE"[index..=index]),
+    }
+}

@@ -1,12 +1,14 @@
 //! Commit, and compaction, which is a commit that moves no head.
 
+use std::pin::pin;
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use varve_model::{BranchName, Commit, Invalid, KeyRange, Metadata, RepositoryName, TreeId};
 
 use crate::landing::{Context, Description, Operation, Plan};
 use crate::reset::Replacing;
-use crate::{Actor, Cause, Engine, Result, dump};
+use crate::{Actor, Cause, Engine, Error, Repository, Result};
 
 const CHOSEN_PATHS: usize = 10_000;
 
@@ -27,7 +29,7 @@ pub enum CommitContents {
     Everything,
     /// The changes to these paths. The others stay uncommitted.
     Paths(Vec<KeyRange>),
-    /// Exactly a tree that the repository has, on a clean branch.
+    /// Exactly the tree of one of the repository's commits, on a clean branch.
     Tree(TreeId),
 }
 
@@ -81,13 +83,25 @@ impl Engine {
             CommitContents::Paths(paths) if (1..=CHOSEN_PATHS).contains(&paths.len()) => paths,
             CommitContents::Paths(_) => Err(Invalid(format!("choose from 1 to {CHOSEN_PATHS} paths and prefixes")))?,
             CommitContents::Tree(tree) => {
-                if !landing.repository.trees.holds(tree).await? || dump::is_dump(&landing.repository, tree).await? {
-                    Err(Invalid::value("metarange", &tree.to_string(), "the repository has no such tree of objects"))?;
-                }
-                return self.land_commit(landing, Replacing { tree, description, allow_empty: true }).await;
+                let source = self.commit_with(&landing.repository, tree).await?;
+                return self.land_commit(landing, Replacing { source, description, allow_empty: true }).await;
             }
         };
         self.land_commit(landing, Committing { description, allow_empty, paths }).await
+    }
+
+    /// A tree's objects are kept only for a commit's sake, so it takes one that has not expired.
+    async fn commit_with(&self, repository: &Repository, tree: TreeId) -> Result<Arc<Commit>> {
+        let (mut commits, mut expired) = (pin!(self.commit_records(repository)), None);
+        while let Some(commit) = commits.try_next().await? {
+            match (commit.tree == tree.0, commit.expired) {
+                (true, false) => return self.commits.insert(repository.id, commit),
+                (true, true) => expired = Some(Error::Expired(hex::encode(commit.id))),
+                (false, _) => {}
+            }
+        }
+        let absent = || Invalid::value("metarange", &tree.to_string(), "the repository has no such tree of objects");
+        Err(expired.unwrap_or_else(|| absent().into()))
     }
 
     /// Folds the staged changes into the branch's base. They stay uncommitted, and nobody can tell.

@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, LazyLock};
 
+use futures::Stream;
 use prost::Message;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
-use varve_model::{Commit, CommitId};
+use varve_model::{Commit, CommitId, KeyRange};
 use varve_proto as pb;
 use varve_proto::query::Kind as Query;
 use varve_telemetry::metrics::Lookups;
 
+use crate::paging::records;
 use crate::repository::Repository;
 use crate::{Engine, Error, Result};
 
@@ -87,6 +89,21 @@ impl Engine {
             Some(cached) => Ok(cached),
             None => self.fetch_commits(repository, id, 1).await,
         }
+    }
+
+    /// From the nodes, which alone know whether it has expired.
+    pub(crate) async fn commit_record(&self, repository: &Repository, id: CommitId) -> Result<Option<pb::Commit>> {
+        let ids = Some(KeyRange::prefix(&id.to_string()).into());
+        let query = Query::ListCommits(pb::ListCommits { repository: repository.id, ids, limit: 1 });
+        Ok(self.client.query::<pb::Commits>(query).await?.commits.pop())
+    }
+
+    /// Every commit, whether or not a ref leads to it, in the order of their ids.
+    pub(crate) fn commit_records(&self, repository: &Repository) -> impl Stream<Item = Result<pb::Commit>> + Send {
+        records(move |ids, limit| async move {
+            let query = Query::ListCommits(pb::ListCommits { repository: repository.id, ids: Some(ids), limit });
+            self.client.query(query).await.map(|page: pb::Commits| (page.commits, page.resume))
+        })
     }
 
     async fn fetch_commits(&self, repository: &Repository, id: CommitId, limit: u32) -> Result<Arc<Commit>> {

@@ -1,13 +1,11 @@
 //! Joining the parts of a multipart upload, and staging the object.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use varve_blockstore::StoredPart;
 use varve_model::{Attributes, Checksum, Entry, PartRun, now_ms};
 
-use crate::multipart::check_part_number;
-use crate::paging::RECORDS_AT_A_TIME;
+use crate::multipart::{OVERTAKINGS, check_part_number};
 use crate::staging::Staging;
 use crate::{Actor, Engine, Error, Part, Precondition, Result, Upload, etag};
 
@@ -52,14 +50,7 @@ impl Engine {
         if !listed.is_sorted_by(|a, b| a.0 < b.0) {
             return Err(Error::PartOrder);
         }
-        let mut recorded = BTreeMap::new();
-        loop {
-            let page = self.parts(upload, recorded.keys().next_back().copied().unwrap_or(0), RECORDS_AT_A_TIME).await?;
-            recorded.extend(page.items.into_iter().map(|part| (part.number, part)));
-            if !page.more {
-                break;
-            }
-        }
+        let mut recorded = self.all_parts(upload).await?;
         let chosen = listed.iter().map(|&(number, ref etag)| {
             // The blockstore judges the parts that went straight to it.
             let direct = || {
@@ -102,9 +93,19 @@ impl Engine {
                 let target =
                     engine.target_in(&actor, repository, &record.branch.parse()?, &record.path.parse()?).await?;
                 target.check(&precondition).await?;
-                let entry = Entry { attributes, checksum, etag: etag.clone(), ..join(&upload, parts).await? };
-                let staging = Staging { upload: &record.id, ..Staging::of(Some(&entry), &precondition) };
-                engine.stage(&target, staging).await.map(|()| entry)
+                let (mut upload, mut tries) = (upload.clone(), 1..OVERTAKINGS);
+                loop {
+                    let (attributes, checksum, etag) = (attributes.clone(), checksum.clone(), etag.clone());
+                    let entry = Entry { attributes, checksum, etag, ..join(&upload, parts.clone()).await? };
+                    let staging = Staging { upload: &record.id, ..Staging::of(Some(&entry), &precondition) };
+                    match engine.stage(&target, staging).await {
+                        // Where parts are files, each joining of them gets an address of its own.
+                        Err(Error::Overtaken) if tries.next().is_some() => {
+                            upload.repository = engine.reopen(repository).await?;
+                        }
+                        other => return other.map(|()| entry),
+                    }
+                }
             };
             let entry = match complete.await {
                 // A client that has timed out sends the completion again, and either may finish first.

@@ -6,17 +6,15 @@
 
 use std::collections::BTreeMap;
 
-use futures::Stream;
+use futures::TryStreamExt;
 use prost::Message;
 use varve_model::{Attributes, Entry, Invalid, KeyRange, RepositoryName, TreeId};
 use varve_proto::command::Kind as Command;
 use varve_proto::list_refs::Kind;
-use varve_proto::query::Kind as Query;
 use varve_proto::{self as pb, activity};
 use varve_ranges::{Change, Trees};
 
 use crate::activities::Work;
-use crate::paging::RECORDS_AT_A_TIME;
 use crate::{Actor, Engine, Error, Repository, Result};
 
 const MANIFEST: &str = "_varve/refs_manifest.json";
@@ -69,10 +67,6 @@ async fn first_entry(repository: &Repository, tree: TreeId) -> Result<Option<Ent
     Ok(repository.trees.scan(tree, KeyRange::all()).await?.next().await?.map(|(_, entry)| entry))
 }
 
-pub(crate) async fn is_dump(repository: &Repository, tree: TreeId) -> Result<bool> {
-    Ok(first_entry(repository, tree).await?.is_some_and(|entry| entry.address.is_empty()))
-}
-
 impl Engine {
     /// Uncommitted changes, rules, metadata and pull requests are not dumped. Returns the activity's id.
     pub async fn begin_dump(&self, actor: &Actor, repository: &RepositoryName) -> Result<String> {
@@ -83,43 +77,16 @@ impl Engine {
     pub(crate) async fn dump(&self, work: &mut Work) -> Result<()> {
         let repository = &work.repository;
         // Refs come first, so that every commit that they lead to exists before the commits are listed.
-        let branches = repository.trees.apply(TreeId::EMPTY, self.dumped_refs(repository, Kind::Branches)).await?;
-        let tags = repository.trees.apply(TreeId::EMPTY, self.dumped_refs(repository, Kind::Tags)).await?;
-        let commits = repository.trees.apply(TreeId::EMPTY, self.dumped_commits(repository)).await?;
+        let refs = |kind, name| self.all_refs(repository, kind).map_ok(move |it| change(name, it.name.clone(), &it));
+        let branches = repository.trees.apply(TreeId::EMPTY, refs(Kind::Branches, BRANCHES)).await?;
+        let tags = repository.trees.apply(TreeId::EMPTY, refs(Kind::Tags, TAGS)).await?;
+        let commits = self.commit_records(repository).map_ok(|it| change(COMMITS, hex::encode(&it.id), &it));
+        let commits = repository.trees.apply(TreeId::EMPTY, commits).await?;
         let fields = [(COMMITS, commits), (TAGS, tags), (BRANCHES, branches)];
         let fields = fields.map(|(kind, tree)| format!("\"{kind}_meta_range_id\": \"{tree}\""));
         repository.namespace.write(MANIFEST, format!("{{{}}}\n", fields.join(", ")).into()).await?;
         work.progress.dumped = Some(RefsDump { commits, branches, tags }.into());
         Ok(())
-    }
-
-    fn dumped_refs(&self, repository: &Repository, kind: Kind) -> impl Stream<Item = Result<Change>> + Send {
-        async_stream::try_stream! {
-            let mut names = KeyRange::all();
-            loop {
-                let page = self.ref_records(&repository.info.name, kind, &names, RECORDS_AT_A_TIME).await?;
-                for found in page.refs {
-                    yield change(if kind == Kind::Tags { TAGS } else { BRANCHES }, found.name.clone(), &found);
-                }
-                let Some(resume) = page.resume else { break };
-                names.advance(&resume);
-            }
-        }
-    }
-
-    fn dumped_commits(&self, repository: &Repository) -> impl Stream<Item = Result<Change>> + Send {
-        async_stream::try_stream! {
-            let mut ids = KeyRange::all();
-            loop {
-                let query = pb::ListCommits { repository: repository.id, ids: Some(ids.clone().into()), limit: RECORDS_AT_A_TIME };
-                let page: pb::Commits = self.client.query(Query::ListCommits(query)).await?;
-                for commit in page.commits {
-                    yield change(COMMITS, hex::encode(&commit.id), &commit);
-                }
-                let Some(resume) = page.resume else { break };
-                ids.advance(&resume);
-            }
-        }
     }
 
     /// The repository must be bare. Returns the activity's id.
@@ -160,7 +127,7 @@ impl Engine {
                     pb::CreateBranch { repository: work.repository.id, name, commit, hidden, needs_judging: false };
                 let pending = loader.make_room(&branch).await?;
                 if kind == TAGS {
-                    pending.tags.push(pb::Tag { name: branch.name, commit: branch.commit });
+                    pending.tags.push(pb::Tag { name: branch.name, commit: branch.commit, migrated: false });
                 } else if branch.name == work.repository.info.default_branch.as_str() {
                     default_branch = Some(branch);
                 } else {

@@ -14,6 +14,7 @@ use crate::backups::BackupSchedule;
 use crate::catalog::Catalog;
 use crate::chain::Chains;
 use crate::client::{Client, Nodes};
+use crate::collection::CollectionSchedule;
 use crate::commits::CommitCache;
 use crate::installation::{Ownership, patiently};
 use crate::metrics::METRICS;
@@ -40,6 +41,7 @@ pub struct Options {
     pub reflog_retention: Duration,
     /// And this.
     pub audit: AuditSchedule,
+    pub collections: CollectionSchedule,
     /// How long a run of hooks that this gateway records is kept.
     pub run_retention: Duration,
     pub presigning: Presigning,
@@ -59,6 +61,7 @@ impl Default for Options {
             run_retention: Duration::from_secs(30 * 24 * 60 * 60),
             presigning: Presigning::default(),
             audit: AuditSchedule::default(),
+            collections: CollectionSchedule::default(),
             secrets: EncryptionSecrets { main: varve_model::random_name(), other: None },
         }
     }
@@ -82,6 +85,7 @@ pub struct Engine {
     pub(crate) audit: AuditSchedule,
     pub(crate) audit_batches: Arc<Batches>,
     pub(crate) audit_searches: Semaphore,
+    pub(crate) collections: CollectionSchedule,
     pub(crate) hooks: OnceLock<Arc<dyn Hooks>>,
     pub(crate) run_retention: Duration,
     pub(crate) presigning: Presigning,
@@ -92,6 +96,8 @@ pub struct Engine {
     pub(crate) job_due: Notify,
     /// And for post-hooks.
     pub(crate) hooks_due: Notify,
+    /// And for a run of garbage collection.
+    pub(crate) collection_begun: Notify,
     detached: Arc<Semaphore>,
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -117,6 +123,7 @@ impl Engine {
             audit: options.audit,
             audit_batches: Arc::default(),
             audit_searches: Semaphore::new(AUDIT_SEARCHES),
+            collections: options.collections,
             hooks: OnceLock::new(),
             run_retention: options.run_retention,
             presigning: options.presigning,
@@ -124,6 +131,7 @@ impl Engine {
             activity_begun: Notify::new(),
             job_due: Notify::new(),
             hooks_due: Notify::new(),
+            collection_begun: Notify::new(),
             detached: Arc::new(Semaphore::new(DETACHED_OPERATIONS)),
             tasks,
             stopping: CancellationToken::new(),
@@ -192,4 +200,9 @@ impl Engine {
     pub(crate) fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(work));
     }
+}
+
+/// Keeps work that takes many milliseconds off the threads that serve requests.
+pub(crate) async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Internal(error.to_string()))?
 }

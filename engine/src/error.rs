@@ -93,6 +93,19 @@ pub enum Error {
     Body(io::Error),
     #[error("the object's data is gone: {0}")]
     DataGone(String),
+    #[error("commit {0} has expired under the repository's retention rules, so nothing can be made from it")]
+    Expired(String),
+    /// The source is then looked up again, so callers seldom see this.
+    #[error("garbage collection kept beginning while the source was read: try again")]
+    EarlierEpoch,
+    #[error("garbage collection has overtaken the upload, which took longer than its minimum age: send it again")]
+    Overtaken,
+    #[error("garbage collection is already under way in this repository, as the run {0}")]
+    CollectionUnderWay(String),
+    #[error("{0:?} has been made or changed here since it was last migrated")]
+    ChangedSinceMigration(String),
+    #[error("the page does not follow the last one that was loaded")]
+    DraftMoved,
     #[error("the branch kept changing under this operation: try again")]
     Stale,
     #[error("another gateway has this job")]
@@ -186,6 +199,16 @@ impl From<Refusal> for Error {
             Reason::TooManyActivities => Self::Overloaded,
             Reason::Unjudged => Self::Unjudged(name),
             Reason::RunNotFound => Self::NotFound(format!("run {name:?}")),
+            Reason::Expired => Self::Expired(name),
+            Reason::EarlierEpoch => Self::EarlierEpoch,
+            Reason::BelowFloor => Self::Overtaken,
+            Reason::CollectionUnderWay => Self::CollectionUnderWay(name),
+            Reason::RepositoryBare => {
+                Invalid("the repository is bare, so nothing tells which of its files are garbage".into()).into()
+            }
+            Reason::RetentionNotFound => Self::NotFound("retention rules".into()),
+            Reason::ChangedSinceMigration => Self::ChangedSinceMigration(name),
+            Reason::DraftMoved => Self::DraftMoved,
             Reason::TooManyRuns => Self::Unavailable(format!(
                 "{WAITING_RUNS} runs of this repository's post-hooks are waiting, so nothing was changed: try again later"
             )),

@@ -1,14 +1,15 @@
 //! Checking that everything which the replicated state points at is there, and whole.
 //!
-//! It changes nothing, and runs beside other work: commits and their files are never removed from a repository,
-//! so whatever a ref pointed at when it was read must still be there when it is looked for.
+//! It changes nothing, and runs beside other work. Commits and tree files are never removed from a repository, and an
+//! object that was found in one sweep epoch stays until the next. So a repository in which faults were found while a
+//! sweep began is checked again.
 
 use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, stream};
 use md5::{Digest, Md5};
 use varve_blockstore::Namespace;
-use varve_model::{Commit, CommitId, Entry, KeyRange, RepositoryName, TreeId};
+use varve_model::{COLLECTED_ADDRESS, Commit, CommitId, Entry, KeyRange, RepositoryName, TreeId};
 use varve_proto as pb;
 use varve_proto::list_refs::Kind;
 use varve_proto::query::Kind as Query;
@@ -22,6 +23,7 @@ use crate::{Engine, Error, PageQuery, Result, etag};
 /// More than this are only counted.
 const LISTED_PROBLEMS: usize = 1000;
 const OBJECTS_AT_ONCE: usize = 16;
+const CHECKS: usize = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ObjectCheck {
@@ -32,7 +34,7 @@ pub enum ObjectCheck {
     Content,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct FsckReport {
     pub repositories: u64,
     pub refs: u64,
@@ -43,7 +45,7 @@ pub struct FsckReport {
     pub problems: Vec<Problem>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Problem {
     pub repository: RepositoryName,
     /// The first ref, commit or path that was found to lead to it.
@@ -61,6 +63,8 @@ struct Walk<'a> {
     commits: HashMap<CommitId, (u64, TreeId)>,
     /// Hashes of addresses, which take less room.
     seen_objects: HashSet<[u8; 16]>,
+    /// Their trees come last, and their objects may be gone.
+    expired: Vec<(CommitId, TreeId)>,
 }
 
 impl Engine {
@@ -93,14 +97,34 @@ impl Engine {
         objects: ObjectCheck,
         report: &mut FsckReport,
     ) -> Result<()> {
-        let repository = self.open(&self.repository_record(name).await?)?;
-        let (trees, commits, seen_objects) = (Check::new(repository.trees.clone()), HashMap::new(), HashSet::new());
-        let mut walk = Walk { engine: self, repository, objects, report, trees, commits, seen_objects };
+        let before = report.clone();
+        for _ in 0..CHECKS {
+            let record = self.repository_record(name).await?;
+            self.check_once(self.open(&record)?, installation, objects, report).await?;
+            let is_certain = objects == ObjectCheck::None || report.problem_count == before.problem_count;
+            if is_certain || self.repository_record(name).await?.sweep_epoch == record.sweep_epoch {
+                return Ok(());
+            }
+            *report = before.clone();
+        }
+        Err(Error::Unavailable(format!("garbage collection kept beginning in {name}: check it between two runs")))
+    }
+
+    async fn check_once(
+        &self,
+        repository: Repository,
+        installation: &str,
+        objects: ObjectCheck,
+        report: &mut FsckReport,
+    ) -> Result<()> {
+        let (trees, (commits, seen_objects, expired)) = (Check::new(repository.trees.clone()), Default::default());
+        let mut walk = Walk { engine: self, repository, objects, report, trees, commits, seen_objects, expired };
         walk.marker(installation).await?;
         let parents = walk.commits().await?;
         walk.parents(parents).await?;
         walk.refs(Kind::Tags).await?;
         walk.refs(Kind::Branches).await?;
+        walk.expired_trees().await?;
         report.repositories += 1;
         Ok(())
     }
@@ -144,22 +168,30 @@ impl Walk<'_> {
     fn commit(&mut self, record: pb::Commit) -> Option<Commit> {
         self.report.commits += 1;
         let subject = format!("commit {}", hex::encode(&record.id));
+        let pb::Commit { migrated, expired, .. } = record;
         let commit = Commit::try_from(record).inspect_err(|invalid| self.problem(&subject, invalid)).ok()?;
-        if commit.content.id() != commit.id {
+        if !migrated && commit.content.id() != commit.id {
             self.problem(&subject, "its content does not match its id");
         }
         self.commits.insert(commit.id, (commit.generation, commit.content.tree));
-        self.trees.add(commit.content.tree, &subject);
+        if expired {
+            self.expired.push((commit.id, commit.content.tree));
+        } else {
+            self.trees.add(commit.content.tree, &subject);
+        }
         Some(commit)
+    }
+
+    async fn expired_trees(&mut self) -> Result<()> {
+        self.objects = ObjectCheck::None;
+        self.expired.drain(..).for_each(|(id, tree)| self.trees.add(tree, &format!("commit {id}")));
+        self.read_trees().await
     }
 
     /// A commit that was not listed may have been made since.
     async fn find(&mut self, id: CommitId) -> Result<Option<(u64, TreeId)>> {
         if !self.commits.contains_key(&id) {
-            let ids = Some(KeyRange::prefix(&id.to_string()).into());
-            let query = pb::ListCommits { repository: self.repository.id, ids, limit: 1 };
-            let mut page: pb::Commits = self.engine.client.query(Query::ListCommits(query)).await?;
-            page.commits.pop().and_then(|record| self.commit(record));
+            self.engine.commit_record(&self.repository, id).await?.and_then(|record| self.commit(record));
         }
         Ok(self.commits.get(&id).copied())
     }
@@ -249,7 +281,9 @@ impl Walk<'_> {
     async fn read_objects(&mut self, holder: &str, mut entries: Vec<(String, Entry)>) -> Result<()> {
         let (namespace, depth) = (self.repository.namespace.clone(), self.objects);
         entries.retain(|(_, entry)| {
-            depth != ObjectCheck::None && self.seen_objects.insert(Md5::digest(&entry.address).into())
+            depth != ObjectCheck::None
+                && entry.address != COLLECTED_ADDRESS
+                && self.seen_objects.insert(Md5::digest(&entry.address).into())
         });
         self.report.objects += entries.len() as u64;
         let checks = entries.iter().map(async |(path, entry)| (path, object_fault(&namespace, entry, depth).await));

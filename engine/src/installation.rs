@@ -8,7 +8,7 @@ use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
 use varve_proto::{Attach, Empty, Install, Installation};
 
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Repository, Result};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const OWNERSHIP_POLL: Duration = Duration::from_secs(5);
@@ -60,6 +60,7 @@ impl Engine {
             reflog_retention_ms: self.reflog_retention.as_millis() as u64,
             audit_archive_interval_ms: self.audit.archive_interval.as_millis() as u64,
             audit_retention_ms: self.audit.retention.as_millis() as u64,
+            collections: Some(self.collections.into()),
         });
         patiently(async || self.client.execute::<()>(attach.clone()).await).await.map_err(|error| match error {
             Error::Stale => Error::Misconfigured("a backup was restored while this gateway was starting".into()),
@@ -79,6 +80,22 @@ impl Engine {
 
     pub(crate) fn ownership(&self) -> Result<&Ownership> {
         self.ownership.get().ok_or_else(|| Error::Unavailable("still starting".into()))
+    }
+
+    /// Before files are deleted: a cluster that has taken this one's place may need them.
+    pub(crate) async fn require_blockstore(&self) -> Result<()> {
+        Ok(self.blockstore.root().check_epoch(self.ownership()?.epoch).await?)
+    }
+
+    /// The same, and the namespace must be this installation's.
+    pub(crate) async fn require_namespace(&self, repository: &Repository) -> Result<()> {
+        self.require_blockstore().await?;
+        if repository.namespace.is_marked(&self.ownership()?.installation).await? {
+            return Ok(());
+        }
+        Err(Error::Misconfigured(
+            "the namespace has lost its marker _varve/owner, so its files may be another's".into(),
+        ))
     }
 
     /// Whatever a cluster acknowledges after another has taken its blockstore is lost to that one, so it stops.

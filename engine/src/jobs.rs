@@ -22,6 +22,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const PROMPTED_INTERVAL: Duration = Duration::from_millis(20);
 const RENEW_INTERVAL: Duration = Duration::from_millis(JOB_LEASE_MS / 4);
 const JOBS_AT_ONCE: usize = 4;
+const COLLECTIONS_AT_ONCE: usize = 2;
 /// They mostly wait for other servers, and one repository's slow server must not hold up every other's.
 const POST_HOOKS_AT_ONCE: usize = 128;
 const POST_HOOKS_OF_A_REPOSITORY: usize = 16;
@@ -36,13 +37,19 @@ fn kind_of(task: &Task) -> &'static str {
         Some(task::Kind::CompactBranch(_)) => "compact",
         Some(task::Kind::RunHooks(_)) => "post_hooks",
         Some(task::Kind::ForgetRun(_)) => "forget_run",
+        Some(task::Kind::Collect(_)) => "collect",
+        Some(task::Kind::BeginCollections(_)) => "begin_collections",
         None => "unknown",
     }
 }
 
 impl Engine {
     pub(crate) async fn run_jobs(self: Arc<Self>, queue: Queue) {
-        let slots = Arc::new(Semaphore::new(if queue == Queue::Hooks { POST_HOOKS_AT_ONCE } else { JOBS_AT_ONCE }));
+        let slots = Arc::new(Semaphore::new(match queue {
+            Queue::Hooks => POST_HOOKS_AT_ONCE,
+            Queue::Collections => COLLECTIONS_AT_ONCE,
+            Queue::Upkeep | Queue::Activities => JOBS_AT_ONCE,
+        }));
         // Each job holds a copy of its repository's.
         let (mut shares, mut may_be_more) = (HashMap::<u64, Arc<()>>::new(), false);
         let is_full =
@@ -51,6 +58,7 @@ impl Engine {
             tokio::select! {
                 () = sleep(if may_be_more { PROMPTED_INTERVAL } else { POLL_INTERVAL }) => {}
                 () = self.activity_begun.notified(), if queue == Queue::Activities => {}
+                () = self.collection_begun.notified(), if queue == Queue::Collections => {}
                 () = self.hooks_due.notified(), if queue == Queue::Hooks => {}
                 () = self.job_due.notified().then(|()| sleep(PROMPTED_INTERVAL)), if queue == Queue::Upkeep => {}
             }
@@ -96,7 +104,7 @@ impl Engine {
     }
 
     async fn run_job(self: &Arc<Self>, task: &Task, &pb::Job { claim, attempts, .. }: &pb::Job) -> Result<()> {
-        match self.holding(task, claim, self.work(task, attempts)).await {
+        match self.holding(task, claim, self.work(task, claim, attempts)).await {
             Ok(()) | Err(Error::RepositoryNotFound | Error::BranchNotFound(_) | Error::UploadNotFound) => {}
             Err(error) => return Err(error),
         }
@@ -107,12 +115,13 @@ impl Engine {
         }
     }
 
-    async fn work(self: &Arc<Self>, task: &Task, attempt: u32) -> Result<()> {
+    async fn work(self: &Arc<Self>, task: &Task, claim: u64, attempt: u32) -> Result<()> {
         let record = async || self.client.query::<pb::Repository>(Query::RepositoryById(task.repository)).await;
         match task.kind.as_ref().ok_or_else(|| Error::bad_answer("a job of an unknown kind"))? {
             task::Kind::BackUp(_) => self.back_up_on_schedule().await,
             task::Kind::ArchiveAudit(_) => self.archive_audit().await,
-            task::Kind::Activity(id) => self.carry_on(&record().await?, id).await,
+            task::Kind::BeginCollections(_) => self.begin_scheduled_collections().await,
+            task::Kind::Activity(id) | task::Kind::Collect(id) => self.carry_on(&record().await?, id, claim).await,
             task::Kind::RemoveRepository(_) => self.remove_repository(task.repository).await,
             task::Kind::ExpireUpload(upload) => self.expire_upload(&record().await?.name.parse()?, upload).await,
             task::Kind::RunHooks(id) => self.run_post_hooks(&self.open(&record().await?)?, id, attempt).await,

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use varve_model::{BranchName, Commit, CommitContent, KeyRange, Metadata, RepositoryName, TreeId};
+use varve_model::{BranchName, Commit, CommitContent, CommitId, KeyRange, Metadata, RepositoryName, TreeId};
 use varve_model::{check_commit_text, now_ms};
 use varve_proto as pb;
 use varve_proto::command::Kind as Command;
@@ -76,6 +76,8 @@ pub(crate) struct Plan {
     pub pull_request: String,
     pub activity: String,
     pub merged: Option<Merged>,
+    /// The commits, besides the head, that it takes entries from. It cannot land once one has expired.
+    pub sources: Vec<CommitId>,
 }
 
 #[derive(Clone)]
@@ -139,13 +141,27 @@ impl Landing {
 impl Plan {
     /// Moves the base, and nothing else.
     pub fn rebase(base: TreeId) -> Self {
-        let (require_clean, discard, require_quiet, pull_request, activity, merged) = Default::default();
-        Self { base, head: Head::Unchanged, require_clean, discard, require_quiet, pull_request, activity, merged }
+        let (require_clean, discard, require_quiet, pull_request, activity, merged, sources) = Default::default();
+        Self {
+            base,
+            head: Head::Unchanged,
+            require_clean,
+            discard,
+            require_quiet,
+            pull_request,
+            activity,
+            merged,
+            sources,
+        }
     }
 
     pub fn commit(commit: Commit) -> Self {
         let base = commit.content.tree;
         Self { head: Head::New(Box::new(commit)), ..Self::rebase(base) }
+    }
+
+    pub fn taking_from(self, sources: &[CommitId]) -> Self {
+        Self { sources: sources.to_vec(), ..self }
     }
 
     pub fn on_clean_branch(self) -> Self {
@@ -216,6 +232,7 @@ impl Context<'_> {
             activity: plan.activity,
             require_unprotected,
             attempt: String::new(),
+            sources: plan.sources.into_iter().map(CommitId::to_vec).collect(),
         };
         Ok((land, due))
     }

@@ -7,7 +7,8 @@
 //! - **Everything else that changes a branch** takes one path: turn, seal, build, land (`landing`). It runs
 //!   in a task of its own, so it finishes even if its caller goes away. Merges that wait together form a `chain`.
 //! - Work that must outlive a gateway is a leased job (`jobs`), as scheduled `backups` are, and the
-//!   `activities` that users start and ask about: `import`, and `dump` and restore.
+//!   `activities` that users start and ask about: `import`, `dump` and restore, and the `collection` of garbage.
+//! - Whatever brings in an address says where that came from, so that the state machine can keep it from a sweep.
 //! - `hooks` judge a landing, and the coming and going of refs. Post-hooks are jobs too.
 //! - Clients that move bytes themselves get a `presign`ed URL or an address, and `link` what they stored.
 //!
@@ -25,6 +26,7 @@ mod catalog;
 mod chain;
 mod changes;
 mod client;
+mod collection;
 mod commit;
 mod commits;
 mod completion;
@@ -40,12 +42,14 @@ mod hooks;
 mod identities;
 mod import;
 mod installation;
+mod inventory;
 mod jobs;
 mod landing;
 mod link;
 mod listing;
 mod merge;
 mod metrics;
+mod migration;
 mod multipart;
 mod objects;
 mod open_uploads;
@@ -53,6 +57,7 @@ mod outliving;
 mod paging;
 mod presign;
 mod pulls;
+mod purge;
 mod reflog;
 mod refs;
 mod rename;
@@ -64,6 +69,7 @@ mod settings;
 mod signing;
 mod staging;
 mod symlinks;
+mod table;
 
 pub use activities::{ActivityKind, ActivityStatus};
 pub use actor::{Actor, Warrant};
@@ -71,6 +77,7 @@ pub use audit::{AUDIT_TEXTS, AuditFilter, AuditPage, AuditRecord, AuditSchedule,
 pub use backups::{BackupSchedule, list_backups, read_backup};
 pub use catalog::CatalogVersion;
 pub use client::Nodes;
+pub use collection::{CollectionRun, CollectionSchedule, NewCollection, Report};
 pub use commit::{CommitContents, NewCommit};
 pub use completion::{Chosen, Completion};
 pub use content::{Content, OBJECT_BYTES};
@@ -83,8 +90,12 @@ pub use history::{LogFilter, MergeBase};
 pub use hooks::{Change, Due, Hooks, Occasion, RunFilter};
 pub use import::{ImportSource, NewImport};
 pub use installation::patiently;
+pub use inventory::Inventory;
 pub use link::Claim;
 pub use merge::{Merge, Replay};
+pub use migration::{
+    Migrated, MigratedBranch, MigratedBytes, MigratedCommit, MigratedObject, MigratedPage, StoredCopy,
+};
 pub use multipart::{NewUpload, PART_NUMBERS, Upload};
 pub use objects::{Located, Object, Place};
 pub use paging::{Listed, Page, PageQuery};
@@ -99,14 +110,15 @@ pub use signing::EncryptionSecrets;
 pub use staging::{Precondition, Target};
 pub use varve_proto::acl::Level as AclLevel;
 pub use varve_proto::audit_event::Step as AuditStep;
+pub use varve_proto::collected::Phase as CollectionPhase;
 pub use varve_proto::identity::Kind as IdentityRecord;
 pub use varve_proto::identity_name::Kind as IdentityKind;
 pub use varve_proto::pull_request::Status as PullRequestStatus;
 pub use varve_proto::run::{Hook as HookRun, hook::Status as HookStatus};
 pub use varve_proto::statement::Condition as StatementCondition;
 pub use varve_proto::{
-    Acl, ActionFile, AuditEvent, Cause, Ciphertext, EVERYONE, Grant, Group, Holder, Identity, IdentityName, Key, Part,
-    Policy, Principal, Protection, PullRequest, ReflogEntry, Run, RunOrder, Statement, Trigger, User,
-    change_identities,
+    Acl, ActionFile, AuditEvent, Cause, Ciphertext, Collected, EVERYONE, Grant, Group, Holder, Identity, IdentityName,
+    Key, Part, Policy, Principal, Protection, PullRequest, ReflogEntry, Retention, Run, RunOrder, Statement, Trigger,
+    User, change_identities,
 };
 pub use varve_ranges::{Comparison, Difference, DiskCache, Shape, Strategy, Totals};

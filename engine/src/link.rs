@@ -4,12 +4,11 @@
 //! for, so nobody can link another upload's file, or one of Varve's own. As in lakeFS, the file is not looked at:
 //! its size and ETag are the client's word.
 
-use varve_blockstore::Namespace;
 use varve_model::limits::ETAG_BYTES;
-use varve_model::{Attributes, BranchName, Entry, Invalid, ObjectPath, RepositoryName, now_ms};
+use varve_model::{Attributes, BranchName, Entry, Invalid, Named, ObjectPath, RepositoryName, now_ms};
 
 use crate::staging::Staging;
-use crate::{Actor, Engine, Object, Place, Precondition, Repository, Result, Target, import};
+use crate::{Actor, Engine, Error, Object, Place, Precondition, Repository, Result, Target, import};
 
 const ADDRESS_LIFETIME_MS: u64 = 24 * 60 * 60 * 1000;
 /// S3's own limit.
@@ -32,10 +31,24 @@ fn signed_fields<'a>(id: &'a [u8; 8], branch: &'a BranchName, path: &'a ObjectPa
     [b"address", id, branch.as_str().as_bytes(), path.as_str().as_bytes(), address.as_bytes()]
 }
 
+/// For what is said about a file that Varve does not read.
+pub(crate) fn check_claim(size: u64, etag: &str, attributes: &Attributes) -> Result<()> {
+    attributes.check()?;
+    if !(1..=ETAG_BYTES).contains(&etag.len()) || !etag.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'"') {
+        let rule =
+            format!("a checksum is required, of 1 to {ETAG_BYTES} printable ASCII characters with no space or quote");
+        return Err(Invalid::value("checksum", etag, rule).into());
+    }
+    if size > FILE_BYTES {
+        return Err(Invalid(format!("invalid size {size}: a file may have at most {FILE_BYTES} bytes")).into());
+    }
+    Ok(())
+}
+
 impl Engine {
     /// An address at which a client may store a file, to link it to this path.
     pub fn issue_address(&self, repository: &Repository, branch: &BranchName, path: &ObjectPath) -> String {
-        let address = Namespace::new_address();
+        let address = repository.namespace.new_address();
         let signature = self.signer.sign(&signed_fields(&repository.id.to_be_bytes(), branch, path, &address));
         format!("{address}-{}", hex::encode(signature))
     }
@@ -76,17 +89,7 @@ impl Engine {
 
     async fn link_to(&self, target: Target, claim: &Claim, precondition: &Precondition) -> Result<Object> {
         let Claim { url, may_be_foreign, size, etag, modified_ms, attributes } = claim;
-        attributes.check()?;
-        if !(1..=ETAG_BYTES).contains(&etag.len()) || !etag.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'"')
-        {
-            let rule = format!(
-                "a checksum is required, of 1 to {ETAG_BYTES} printable ASCII characters with no space or quote"
-            );
-            return Err(Invalid::value("checksum", etag, rule).into());
-        }
-        if *size > FILE_BYTES {
-            return Err(Invalid(format!("invalid size {size}: a file may have at most {FILE_BYTES} bytes")).into());
-        }
+        check_claim(*size, etag, attributes)?;
         let (address, source) = match url.strip_prefix(&target.repository.url_of("")) {
             Some(address) => (self.check_issued(&target, address)?, String::new()),
             None if !may_be_foreign => {
@@ -100,8 +103,14 @@ impl Engine {
         let modified_ms = modified_ms.unwrap_or_else(now_ms);
         let (size, etag, attributes) = (*size, etag.clone(), attributes.clone());
         let entry = Entry { address, size, etag, modified_ms, attributes, unseen: true, ..Entry::default() };
-        self.stage(&target, Staging { source: &source, ..Staging::of(Some(&entry), precondition) }).await?;
-        Ok(Object { repository: target.repository, entry })
+        match self.stage(&target, Staging { source: &source, ..Staging::of(Some(&entry), precondition) }).await {
+            // The same request again would not help.
+            Err(Error::Overtaken) => {
+                let rule = "link address expired: it is older than the minimum age of a garbage collection";
+                Err(Invalid::value("physical address", &entry.address, rule).into())
+            }
+            other => other.map(|()| Object::new(target.repository, entry)),
+        }
     }
 
     fn check_issued(&self, target: &Target, address: &str) -> Result<String> {
@@ -113,7 +122,7 @@ impl Engine {
         if !self.signer.verify(&signed_fields(&id, &target.branch, &target.path, unsigned), &signature) {
             return Err(refuse("link address invalid: it was not issued for this branch and path").into());
         }
-        if Namespace::created_ms(unsigned).is_none_or(|created| created + ADDRESS_LIFETIME_MS < now_ms()) {
+        if Named::parse(unsigned).is_none_or(|named| named.time_ms + ADDRESS_LIFETIME_MS < now_ms()) {
             return Err(refuse("link address expired: it was issued more than a day ago").into());
         }
         Ok(address.to_owned())

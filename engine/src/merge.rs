@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use varve_model::{BranchName, Commit, Invalid, KeyRange, Metadata, RefExpr, RepositoryName, TreeId};
+use varve_model::{BranchName, Commit, CommitId, Invalid, KeyRange, Metadata, RefExpr, RepositoryName, TreeId};
 use varve_ranges::{MergeOutcome, Strategy};
 
 use crate::commits::Ancestors;
@@ -74,7 +74,7 @@ impl Operation for Merging {
         let (base, head, source) = (self.base(context).await?, context.head().await?, &self.merged.source);
         let tree = merge_into_head(context, base.content.tree, source.content.tree, self.strategy).await?;
         let parents: &[&Commit] = if self.squash || source.id == head.id { &[&head] } else { &[&head, source] };
-        let plan = Plan::commit(self.description.commit(tree, parents)).on_clean_branch();
+        let plan = Plan::commit(self.description.commit(tree, parents)).on_clean_branch().taking_from(&[source.id]);
         Ok(Plan { pull_request: self.pull_request.clone(), merged: Some(self.merged.clone()), ..plan })
     }
 }
@@ -83,6 +83,7 @@ impl Operation for Merging {
 struct Replaying {
     from: TreeId,
     to: TreeId,
+    sources: Vec<CommitId>,
     description: Description,
     allow_empty: bool,
 }
@@ -95,7 +96,8 @@ impl Operation for Replaying {
         context.require_clean().await?;
         let tree = merge_into_head(context, self.from, self.to, Strategy::Refuse).await?;
         context.require_changes(context.branch.head_tree, tree, self.allow_empty).await?;
-        Ok(Plan::commit(self.description.commit(tree, &[&*context.head().await?])).on_clean_branch())
+        let plan = Plan::commit(self.description.commit(tree, &[&*context.head().await?]));
+        Ok(plan.on_clean_branch().taking_from(&self.sources))
     }
 }
 
@@ -134,10 +136,13 @@ impl Engine {
         replay: Replay,
     ) -> Result<Arc<Commit>> {
         let (repository, commit) = self.resolve_source(repository, reference).await?;
-        let to = self.parent_tree(&repository, &commit, replay.parent_number).await?.ok_or(Error::RevertNeedsParent)?;
+        let parent = self.parent_tree(&repository, &commit, replay.parent_number).await?;
+        let (to, parent) = parent.ok_or(Error::RevertNeedsParent)?;
+        let sources = [commit.id].into_iter().chain(parent).collect();
         let message = replay.message.unwrap_or_else(|| format!("Revert {reference}"));
         let description = Description::new(&actor.user, message, replay.metadata.unwrap_or_default())?;
-        let operation = Replaying { from: commit.content.tree, to, description, allow_empty: replay.allow_empty };
+        let operation =
+            Replaying { from: commit.content.tree, to, sources, description, allow_empty: replay.allow_empty };
         self.land_commit(Landing::new(repository, branch, actor, Cause::Revert), operation).await
     }
 
@@ -152,7 +157,7 @@ impl Engine {
     ) -> Result<Arc<Commit>> {
         let (repository, commit) = self.resolve_source(repository, reference).await?;
         let from = self.parent_tree(&repository, &commit, replay.parent_number).await?;
-        let from =
+        let (from, _) =
             from.ok_or_else(|| Invalid("must specify 1-based parent number for cherry-picking merge commit".into()))?;
         if !replay.allow_empty && repository.trees.same(from, commit.content.tree, KeyRange::all()).await? {
             return Err(Error::NoChanges);
@@ -163,20 +168,21 @@ impl Engine {
         let message = replay.message.unwrap_or_else(|| commit.content.message.clone());
         let description = Description::new(&actor.user, message, metadata)?;
         // As in lakeFS, a change that the branch already has is recorded all the same.
-        let operation = Replaying { from, to: commit.content.tree, description, allow_empty: true };
+        let operation =
+            Replaying { from, to: commit.content.tree, sources: vec![commit.id], description, allow_empty: true };
         self.land_commit(Landing::new(repository, branch, actor, Cause::CherryPick), operation).await
     }
 
-    /// `None` if the commit has several parents and none was chosen.
+    /// With the parent's id, if there is one. `None` if the commit has several parents and none was chosen.
     async fn parent_tree(
         &self,
         repository: &Repository,
         commit: &Commit,
         number: Option<u32>,
-    ) -> Result<Option<TreeId>> {
+    ) -> Result<Option<(TreeId, Option<CommitId>)>> {
         let parents = &commit.content.parents;
         let id = match (number, parents.as_slice()) {
-            (None, []) => return Ok(Some(TreeId::EMPTY)),
+            (None, []) => return Ok(Some((TreeId::EMPTY, None))),
             (None, [only]) => only,
             (None, _) => return Ok(None),
             (Some(number), _) => {
@@ -185,6 +191,6 @@ impl Engine {
                 })?
             }
         };
-        Ok(Some(self.load_commit(repository, *id).await?.content.tree))
+        Ok(Some((self.load_commit(repository, *id).await?.content.tree, Some(*id))))
     }
 }

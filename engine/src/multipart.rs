@@ -8,9 +8,12 @@ use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
 use varve_proto::{self as pb, Part};
 
+use crate::paging::RECORDS_AT_A_TIME;
 use crate::{Content, Engine, Error, Page, PresignMode, Repository, Result, Target};
 
 pub const PART_NUMBERS: u32 = 10_000;
+/// How many addresses an upload tries, when sweeps keep overtaking them.
+pub(crate) const OVERTAKINGS: usize = 3;
 
 #[derive(Debug, Clone, Default)]
 pub struct NewUpload {
@@ -53,7 +56,18 @@ impl Engine {
         if new.presigned {
             self.require_presigning()?;
         }
-        let namespace = &target.repository.namespace;
+        let mut repository = target.repository.clone();
+        for _ in 1..OVERTAKINGS {
+            match self.open_upload_in(&repository, target, new.clone()).await {
+                Err(Error::Overtaken) => repository = self.reopen(&repository).await?,
+                other => return other,
+            }
+        }
+        self.open_upload_in(&repository, target, new).await
+    }
+
+    async fn open_upload_in(&self, repository: &Repository, target: &Target, new: NewUpload) -> Result<Upload> {
+        let namespace = &repository.namespace;
         let opened = namespace.open_multipart().await?;
         let open = async {
             let direct = new.presigned
@@ -117,6 +131,18 @@ impl Engine {
         let (repository, id) = (&upload.repository.info.name, &upload.record.id);
         let (upload, parts) = self.read_with_parts(repository, id, after.min(PART_NUMBERS) + 1, limit).await?;
         upload.still_open().map(|_| parts)
+    }
+
+    /// By their numbers.
+    pub(crate) async fn all_parts(&self, upload: &Upload) -> Result<BTreeMap<u32, Part>> {
+        let mut recorded = BTreeMap::new();
+        loop {
+            let page = self.parts(upload, recorded.keys().next_back().copied().unwrap_or(0), RECORDS_AT_A_TIME).await?;
+            recorded.extend(page.items.into_iter().map(|part| (part.number, part)));
+            if !page.more {
+                return Ok(recorded);
+            }
+        }
     }
 
     /// Stores a part's bytes. It joins the upload only with [`Self::record_part`].

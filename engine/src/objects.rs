@@ -4,8 +4,9 @@ use std::io;
 use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt};
-use varve_blockstore::{Body, Namespace};
-use varve_model::{Attributes, Entry, ObjectPath, RefExpr, RepositoryName, now_ms};
+use varve_blockstore::Body;
+use varve_model::{Attributes, COLLECTED_ADDRESS, CommitId, Entry, ObjectPath, RefExpr, RepositoryName, now_ms};
+use varve_proto::Provenance;
 use varve_proto::resolve::Only;
 
 use crate::landing::ATTEMPTS;
@@ -25,12 +26,47 @@ pub enum Place {
 pub struct Object {
     pub repository: Repository,
     pub entry: Entry,
+    /// If it was looked up.
+    seen: Option<Seen>,
+}
+
+struct Seen {
+    reference: RefExpr,
+    path: String,
+    held: Held,
+    /// How many lookups came before this one.
+    repeats: usize,
+}
+
+/// What kept an object's file from garbage collection when it was looked up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Held {
+    ByCommit(CommitId),
+    /// In this epoch.
+    ByBranch(u64),
 }
 
 impl Object {
+    pub fn new(repository: Repository, entry: Entry) -> Self {
+        Self { repository, entry, seen: None }
+    }
+
+    /// For a change that takes its address.
+    pub(crate) fn provenance_in(&self, repository: &Repository) -> Result<Provenance> {
+        match self.seen.as_ref().map(|seen| seen.held) {
+            _ if self.repository.id != repository.id => Err(Error::RepositoryNotFound),
+            Some(Held::ByCommit(id)) => Ok(Provenance { commits: vec![id.to_vec()], ..Provenance::default() }),
+            Some(Held::ByBranch(epoch)) => Ok(Provenance { epoch: Some(epoch), ..Provenance::default() }),
+            None => Err(Error::Internal("the source of a copy was not looked up".into())),
+        }
+    }
+
     fn unreadable(&self, error: varve_blockstore::Error) -> Error {
         use varve_blockstore::Error::{Invalid, NotFound, Refused};
         match error {
+            NotFound(_) if self.entry.address == COLLECTED_ADDRESS => {
+                Error::DataGone("it had been collected as garbage before its commit was migrated".into())
+            }
             NotFound(_) => Error::DataGone(error.to_string()),
             // Its location may no longer be allowed, or its owner may have locked Varve out.
             Invalid(_) | Refused(_) if Entry::is_foreign(&self.entry.address) => Error::DataGone(error.to_string()),
@@ -53,7 +89,7 @@ impl Object {
     }
 
     /// A range of the object, to be stored again.
-    pub async fn content(&self, range: Range<u64>) -> Result<Content> {
+    async fn content(&self, range: Range<u64>) -> Result<Content> {
         let length = Some(range.end - range.start);
         // A failure here is the blockstore's, and not that of the client whose upload this becomes.
         let failed = |error| io::Error::other(Error::Unavailable(format!("cannot read the source: {error}")));
@@ -70,15 +106,18 @@ pub struct Located<'p> {
 
 impl Located<'_> {
     pub async fn object(self) -> Result<Object> {
-        let Self { found: Resolved { repository, pointed, .. }, path, .. } = self;
-        let entry = match pointed {
-            Pointed::Commit(commit) => repository.trees.get(commit.content.tree, path).await?,
+        let Self { found: Resolved { repository, pointed, .. }, path, reference } = self;
+        let (held, entry) = match pointed {
+            Pointed::Commit(commit) => {
+                (Held::ByCommit(commit.id), repository.trees.get(commit.content.tree, path).await?)
+            }
             Pointed::Branch(branch, mut staged) => match staged.changes.pop() {
-                Some(change) => change.entry.map(Entry::from),
-                None => repository.trees.get(branch.base, path).await?,
+                Some(change) => (Held::ByBranch(branch.epoch), change.entry.map(Entry::from)),
+                None => (Held::ByBranch(branch.epoch), repository.trees.get(branch.base, path).await?),
             },
         };
-        Ok(Object { repository, entry: entry.ok_or_else(|| Error::ObjectNotFound(path.to_owned()))? })
+        let entry = entry.ok_or_else(|| Error::ObjectNotFound(path.to_owned()))?;
+        Ok(Object { repository, entry, seen: Some(Seen { reference, path: path.to_owned(), held, repeats: 0 }) })
     }
 }
 
@@ -110,6 +149,50 @@ impl Engine {
         self.locate(repository, place).await?.object().await
     }
 
+    /// For a read or a copy of the object that has failed. If garbage collection may only have overtaken its lookup, this
+    /// is what is at its place now, to try again with. Otherwise it is the error, with its cause.
+    pub async fn find_again(&self, object: &Object, error: Error) -> Result<Object> {
+        let is_collection = matches!(error, Error::DataGone(_) | Error::Expired(_) | Error::EarlierEpoch);
+        let Some(before) = object.seen.as_ref().filter(|_| is_collection) else { return Err(error) };
+        if before.repeats == ATTEMPTS {
+            return Err(Error::EarlierEpoch);
+        }
+        let place = Place::Path(before.reference.clone(), before.path.parse()?);
+        let mut found = self.stat(object.repository.name(), &place).await?;
+        let now = found.seen.as_mut().filter(|_| found.repository.id == object.repository.id);
+        let now = now.ok_or(Error::RepositoryNotFound)?;
+        now.repeats = before.repeats + 1;
+        let (held, is_same_file) = (now.held, found.entry.address == object.entry.address);
+        match (error, held) {
+            (Error::DataGone(_), Held::ByCommit(id)) if is_same_file && self.lost_by_expiry(&found, id).await? => {
+                let cause = format!("commit {id} has expired under the repository's retention rules");
+                Err(Error::DataGone(format!("garbage collection has deleted it, because {cause}")))
+            }
+            (error @ Error::DataGone(_), _) if is_same_file => Err(error),
+            (error @ Error::Expired(_), _) if held == before.held => Err(error),
+            _ => Ok(found),
+        }
+    }
+
+    async fn lost_by_expiry(&self, object: &Object, commit: CommitId) -> Result<bool> {
+        let is_own = varve_model::Named::parse(&object.entry.address).is_some();
+        Ok(is_own && self.commit_record(&object.repository, commit).await?.is_some_and(|commit| commit.expired))
+    }
+
+    /// Opens the range that `choose` picks, to be stored again. The object is looked up again if need be.
+    pub async fn open_source(
+        &self,
+        mut source: Object,
+        choose: impl Fn(&Entry) -> Result<Range<u64>>,
+    ) -> Result<(Object, Content)> {
+        loop {
+            match source.content(choose(&source.entry)?).await {
+                Ok(content) => return Ok((source, content)),
+                Err(error) => source = self.find_again(&source, error).await?,
+            }
+        }
+    }
+
     /// Stores the bytes durably, and then stages them.
     pub async fn put(
         &self,
@@ -120,7 +203,8 @@ impl Engine {
     ) -> Result<Object> {
         attributes.check()?;
         target.check(precondition).await?;
-        let (namespace, address, length) = (&target.repository.namespace, Namespace::new_address(), content.length);
+        let (namespace, length) = (&target.repository.namespace, content.length);
+        let address = namespace.new_address();
         let checksum = content.checksum.clone();
         let (body, measured) = content.measure()?;
         namespace.upload(&address, body, length).await?;
@@ -134,10 +218,11 @@ impl Engine {
             }
             return Err(error);
         }
-        Ok(Object { repository: target.repository.clone(), entry })
+        Ok(Object::new(target.repository.clone(), entry))
     }
 
-    /// Inside a repository this stages the same address, and moves no bytes.
+    /// Stages the same address, and moves no bytes, so the source must be in the same repository. After an error, see
+    /// [`Self::find_again`].
     pub async fn copy(
         &self,
         source: &Object,
@@ -145,13 +230,11 @@ impl Engine {
         attributes: Attributes,
         precondition: &Precondition,
     ) -> Result<Object> {
-        if source.repository.id != target.repository.id {
-            return self.put(target, source.content(0..source.entry.size).await?, attributes, precondition).await;
-        }
         attributes.check()?;
         let entry = Entry { modified_ms: now_ms(), attributes, ..source.entry.clone() };
-        self.stage(target, Staging::of(Some(&entry), precondition)).await?;
-        Ok(Object { repository: target.repository.clone(), entry })
+        let provenance = Some(&source.provenance_in(&target.repository)?);
+        self.stage(target, Staging { provenance, ..Staging::of(Some(&entry), precondition) }).await?;
+        Ok(Object::new(target.repository.clone(), entry))
     }
 
     /// Changes an object's attributes. It never brings back bytes that another write has replaced meanwhile.
@@ -163,11 +246,12 @@ impl Engine {
         for _ in 0..ATTEMPTS {
             let entry = target.current().await?.ok_or_else(|| Error::ObjectNotFound(target.path.to_string()))?;
             let (attributes, unchanged) = (change(&entry)?, Precondition::Entry(entry.clone()));
-            match self
-                .copy(&Object { repository: target.repository.clone(), entry }, &target, attributes, &unchanged)
-                .await
-            {
-                Err(Error::PreconditionFailed { .. }) => {}
+            let (reference, path, held) =
+                ((&target.branch).into(), target.path.to_string(), Held::ByBranch(target.epoch));
+            let seen = Some(Seen { reference, path, held, repeats: 0 });
+            let source = Object { repository: target.repository.clone(), entry, seen };
+            match self.copy(&source, &target, attributes, &unchanged).await {
+                Err(Error::PreconditionFailed { .. } | Error::EarlierEpoch) => {}
                 other => return other,
             }
             target = self.look_again(&target).await?;

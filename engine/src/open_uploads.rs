@@ -1,12 +1,14 @@
 //! All of a repository's open multipart uploads.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 
+use futures::{Stream, TryStreamExt};
 use varve_model::{KeyRange, RepositoryName};
 use varve_proto as pb;
 use varve_proto::query::Kind as Query;
 
-use crate::paging::Walk;
+use crate::paging::{Walk, records};
 use crate::{Engine, Error, Listed, Page, PageQuery, Result, Upload};
 
 const UPLOADS_AT_A_TIME: u32 = 256;
@@ -81,10 +83,17 @@ impl Engine {
         query.read(OpenUploads { engine: self, repository, prefix, rest, fetched: VecDeque::new() }).await
     }
 
+    /// The repository may be in any state.
+    pub(crate) fn upload_records(&self, repository: u64) -> impl Stream<Item = Result<pb::Upload>> + Send {
+        records(move |keys, limit| async move {
+            let query = Query::ListUploads(pb::ListUploads { repository, keys: Some(keys), limit });
+            self.client.query(query).await.map(|page: pb::Uploads| (page.uploads, page.resume))
+        })
+    }
+
     pub(crate) async fn abort_all_uploads(&self, record: &pb::Repository) -> Result<()> {
-        let (rest, fetched) = (KeyRange::all(), VecDeque::new());
-        let mut uploads = OpenUploads { engine: self, repository: record.id, prefix: "", rest, fetched };
-        while let Some((_, upload)) = uploads.next().await? {
+        let mut uploads = pin!(self.upload_records(record.id));
+        while let Some(upload) = uploads.try_next().await? {
             match self.abort_upload(&Upload { repository: self.open(record)?, record: upload }).await {
                 Ok(()) | Err(Error::UploadNotFound) => {}
                 Err(error) => return Err(error),

@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use futures::Stream;
 use quick_cache::sync::Cache;
 use varve_model::KeyRange;
 use varve_ranges::Intent;
@@ -50,6 +51,24 @@ impl<T> Listed<T> {
     pub fn key(&self) -> &str {
         match self {
             Self::Key(key, _) | Self::CommonPrefix(key) => key,
+        }
+    }
+}
+
+/// Every record of a table. `fetch` is given a range and a limit, and returns a page and where to go on from.
+pub(crate) fn records<T, F>(fetch: impl Fn(varve_proto::KeyRange, u32) -> F) -> impl Stream<Item = Result<T>>
+where
+    F: Future<Output = Result<(Vec<T>, Option<Vec<u8>>)>>,
+{
+    async_stream::try_stream! {
+        let mut names = KeyRange::all();
+        loop {
+            let (page, resume) = fetch(names.clone().into(), RECORDS_AT_A_TIME).await?;
+            for record in page {
+                yield record;
+            }
+            let Some(resume) = resume else { break };
+            names.advance(&resume);
         }
     }
 }

@@ -49,9 +49,9 @@ pub enum SignedLocation {
 
 /// What a token allows.
 pub enum Granted {
-    Read(Object),
+    Read(Box<Object>),
     /// To this address.
-    Write(Repository, String),
+    Write(Box<Repository>, String),
     Part(Box<Upload>, u32),
 }
 
@@ -152,8 +152,8 @@ impl Engine {
         let repository = self.open_repository(&grant.repository.parse()?).await?;
         Ok(match grant.kind.ok_or(Error::BadGrant("is from a newer gateway"))? {
             _ if repository.id != grant.repository_id => return Err(Error::RepositoryNotFound),
-            grant::Kind::Read(entry) => Granted::Read(Object { repository, entry: entry.into() }),
-            grant::Kind::Write(address) => Granted::Write(repository, address),
+            grant::Kind::Read(entry) => Granted::Read(Object::new(repository, entry.into()).into()),
+            grant::Kind::Write(address) => Granted::Write(repository.into(), address),
             grant::Kind::Part(part) => Granted::Part(
                 self.read_upload(&repository.info.name, &part.upload).await?.still_open()?.into(),
                 part.number,

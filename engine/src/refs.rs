@@ -1,5 +1,6 @@
 //! Branches and tags.
 
+use futures::Stream;
 use varve_model::{BranchName, CommitId, KeyRange, Modifier, RefExpr, RepositoryName, TagName};
 use varve_proto as pb;
 use varve_proto::command::Kind as Command;
@@ -7,7 +8,7 @@ use varve_proto::list_refs::Kind;
 use varve_proto::query::Kind as Query;
 use varve_proto::resolve::Only;
 
-use crate::paging::{Page, PageQuery};
+use crate::paging::{Page, PageQuery, records};
 use crate::resolve::{Pointed, Staged};
 use crate::{Actor, Change, Engine, Error, Repository, Result};
 
@@ -77,7 +78,7 @@ impl Engine {
         at: &RefExpr,
     ) -> Result<CommitId> {
         let (repository, commit) = self.resolve_commit(repository, at).await?;
-        let tag = Some(pb::Tag { name: name.to_string(), commit: commit.id.to_vec() });
+        let tag = Some(pb::Tag { name: name.to_string(), commit: commit.id.to_vec(), migrated: false });
         let create = Command::CreateTag(pb::CreateTag { repository: repository.id, tag });
         self.change_ref(actor, &repository, (Change::CreateTag, name.as_str()), None, create).await.map(|()| commit.id)
     }
@@ -114,6 +115,24 @@ impl Engine {
             Ok((shown.collect::<Result<_>>()?, page.resume))
         };
         query.collect(fetch).await
+    }
+
+    pub(crate) fn all_refs(
+        &self,
+        repository: &Repository,
+        kind: Kind,
+    ) -> impl Stream<Item = Result<pb::refs::Ref>> + Send {
+        records(move |pb::KeyRange { start, end }, limit| async move {
+            let page = self.ref_records(repository.name(), kind, &KeyRange { start, end }, limit).await?;
+            Ok((page.refs, page.resume))
+        })
+    }
+
+    pub(crate) fn branch_records(&self, repository: &Repository) -> impl Stream<Item = Result<pb::Branch>> + Send {
+        records(move |names, limit| async move {
+            let query = Query::ListBranches(pb::ListRecords { repository: repository.id, names: Some(names), limit });
+            self.client.query(query).await.map(|page: pb::Branches| (page.branches, page.resume))
+        })
     }
 
     pub(crate) async fn ref_records(

@@ -1,7 +1,8 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use varve_blockstore::Namespace;
-use varve_model::{BranchName, Invalid, Metadata, RepositoryName, TreeId};
+use varve_model::{BranchName, Invalid, Metadata, RepositoryName, TreeId, now_ms};
 use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
 use varve_proto::repository::State;
@@ -12,6 +13,9 @@ use crate::catalog::CatalogVersion;
 use crate::landing::Description;
 use crate::paging::{Page, PageQuery};
 use crate::{Actor, Engine, Error, Result, sample};
+
+/// How long the deleter of a repository waits for its files to go.
+const PURGE_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub struct NewRepository {
@@ -79,6 +83,10 @@ impl Repository {
     }
 }
 
+fn deletion(record: &pb::Repository, from: State) -> pb::DeleteRepository {
+    pb::DeleteRepository { repository: record.id, from: from.into(), ..pb::DeleteRepository::default() }
+}
+
 impl Engine {
     fn describe(&self, record: &pb::Repository) -> Result<RepositoryInfo> {
         Ok(RepositoryInfo {
@@ -93,6 +101,7 @@ impl Engine {
     pub(crate) fn open(&self, record: &pb::Repository) -> Result<Repository> {
         let namespace = self.blockstore.namespace(&record.namespace);
         let namespace = namespace.map_err(|error| Error::Misconfigured(format!("this gateway's settings: {error}")))?;
+        let namespace = namespace.with_floor(record.upload_floor_ms);
         let shape = Shape { range_entries: record.range_entries, metarange_children: record.metarange_children };
         let trees = Trees::new(namespace.clone(), self.tree_cache.clone(), shape);
         Ok(Repository { id: record.id, info: Arc::new(self.describe(record)?), namespace, trees })
@@ -101,7 +110,9 @@ impl Engine {
     /// Opens a record that was fetched after the catalog was at `version`.
     pub(crate) fn open_and_remember(&self, record: &pb::Repository, version: CatalogVersion) -> Result<Repository> {
         match self.catalog.repository(&record.name) {
-            Some(cached) if cached.id == record.id => Ok(cached),
+            Some(cached) if cached.id == record.id => {
+                Ok(Repository { namespace: cached.namespace.with_floor(record.upload_floor_ms), ..cached })
+            }
             _ => self.open(record).inspect(|repository| self.catalog.remember(version, repository)),
         }
     }
@@ -117,6 +128,13 @@ impl Engine {
     pub async fn open_repository(&self, name: &RepositoryName) -> Result<Repository> {
         let version = self.catalog.version();
         self.open_and_remember(&self.repository_record(name).await?, version)
+    }
+
+    /// The same repository, with the upload floor that it has now.
+    pub(crate) async fn reopen(&self, repository: &Repository) -> Result<Repository> {
+        Some(self.open_repository(repository.name()).await?)
+            .filter(|it| it.id == repository.id)
+            .ok_or(Error::RepositoryNotFound)
     }
 
     pub async fn repository(&self, name: &RepositoryName) -> Result<RepositoryInfo> {
@@ -148,6 +166,7 @@ impl Engine {
             range_entries: self.shape.range_entries,
             metarange_children: self.shape.metarange_children,
             read_only: new.read_only,
+            owned_from_ms: now_ms(),
             ..pb::Repository::default()
         };
         let (engine, actor) = (self.clone(), actor.clone());
@@ -190,6 +209,26 @@ impl Engine {
         self.delete_record(actor, self.repository_record(name).await?, false).await
     }
 
+    /// Deletes its files too. Returns whether they have all gone by now: if not, that goes on.
+    pub async fn purge_repository(self: &Arc<Self>, actor: &Actor, name: &RepositoryName) -> Result<bool> {
+        let (engine, actor, record) = (self.clone(), actor.clone(), self.repository_record(name).await?);
+        self.detach(async move {
+            let delete = pb::DeleteRepository { purge: true, ..deletion(&record, State::Active) };
+            engine.client.execute_as::<()>(&actor, Command::DeleteRepository(delete)).await?;
+            engine.catalog.forget(&record.name);
+            let ((tell, purged), worker) = (tokio::sync::oneshot::channel(), engine.clone());
+            engine.in_background(async move {
+                match worker.holding(&Task::remove_repository(record.id), 0, worker.remove_repository(record.id)).await
+                {
+                    Ok(()) => drop(tell.send(())),
+                    Err(error) => tracing::warn!(repository = record.name, "deletion will be finished later: {error}"),
+                }
+            });
+            Ok(matches!(tokio::time::timeout(PURGE_WAIT, purged).await, Ok(Ok(()))))
+        })
+        .await
+    }
+
     /// Deletes a repository that has no objects and no history, and no refs but its first branch.
     pub async fn delete_empty_repository(self: &Arc<Self>, actor: &Actor, name: &RepositoryName) -> Result<()> {
         let record = self.repository_record(name).await?;
@@ -207,7 +246,7 @@ impl Engine {
     async fn delete_record(self: &Arc<Self>, actor: &Actor, record: pb::Repository, only_if_empty: bool) -> Result<()> {
         let (engine, actor) = (self.clone(), actor.clone());
         self.detach(async move {
-            let delete = pb::DeleteRepository { repository: record.id, from: State::Active.into(), only_if_empty };
+            let delete = pb::DeleteRepository { only_if_empty, ..deletion(&record, State::Active) };
             engine.client.execute_as::<()>(&actor, Command::DeleteRepository(delete)).await?;
             engine.catalog.forget(&record.name);
             // The repository is gone for its users. What is left frees the namespace, and a job stands behind it.
@@ -225,11 +264,13 @@ impl Engine {
             let record: pb::Repository = self.client.query(Query::RepositoryById(id)).await?;
             if record.state() != State::Deleting {
                 // Refused for an active one, whose creator won the race.
-                let abandon =
-                    pb::DeleteRepository { repository: id, from: State::Initial.into(), only_if_empty: false };
+                let abandon = deletion(&record, State::Initial);
                 self.client.execute::<()>(Command::DeleteRepository(abandon)).await?;
             }
             self.abort_all_uploads(&record).await?;
+            if record.purge {
+                self.purge_files(&record).await?;
+            }
             self.client.execute(Command::PurgeRepository(pb::PurgeRepository { repository: id })).await
         };
         match remove.await {

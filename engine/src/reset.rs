@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use varve_model::{BranchName, Commit, KeyRange, Metadata, RefExpr, RepositoryName, TreeId};
+use varve_model::{BranchName, Commit, KeyRange, Metadata, RefExpr, RepositoryName};
 
 use crate::landing::{Context, Description, Head, Operation, Plan, Sealing};
 use crate::resolve::landed;
@@ -40,9 +40,9 @@ impl Operation for Moving {
     }
 }
 
-/// Commits a whole tree on a clean branch.
+/// Commits another commit's whole tree on a clean branch.
 pub(crate) struct Replacing {
-    pub tree: TreeId,
+    pub source: Arc<Commit>,
     pub description: Description,
     pub allow_empty: bool,
 }
@@ -53,8 +53,10 @@ impl Operation for Replacing {
 
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
-        context.require_changes(context.branch.head_tree, self.tree, self.allow_empty).await?;
-        Ok(Plan::commit(self.description.commit(self.tree, &[&*context.head().await?])).on_clean_branch())
+        let tree = self.source.content.tree;
+        context.require_changes(context.branch.head_tree, tree, self.allow_empty).await?;
+        let plan = Plan::commit(self.description.commit(tree, &[&*context.head().await?]));
+        Ok(plan.on_clean_branch().taking_from(&[self.source.id]))
     }
 }
 
@@ -98,6 +100,6 @@ impl Engine {
         metadata.insert(".varve.rollback.to".to_owned(), commit.id.to_string());
         let message = message.unwrap_or_else(|| format!("Roll back to {to}"));
         let description = Description::new(&actor.user, message, metadata)?;
-        self.land_commit(landing, Replacing { tree: commit.content.tree, description, allow_empty }).await
+        self.land_commit(landing, Replacing { source: commit, description, allow_empty }).await
     }
 }

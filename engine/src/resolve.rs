@@ -24,7 +24,9 @@ pub(crate) struct Branch {
     pub has_open_writes: bool,
     pub needs_compaction: bool,
     pub may_have_actions: bool,
-    /// Its repository's rules, if it was resolved with them.
+    /// Its repository's sweep epoch at that moment, if it was resolved.
+    pub epoch: u64,
+    /// And its repository's rules.
     protection: Option<Arc<pb::Protection>>,
 }
 
@@ -43,6 +45,7 @@ impl TryFrom<pb::Branch> for Branch {
                 has_open_writes: record.open.is_some_and(|open| open.writes > 0),
                 needs_compaction: record.needs_compaction(),
                 may_have_actions: record.may_have_actions,
+                epoch: 0,
                 protection: None,
             })
         };
@@ -61,6 +64,7 @@ impl Branch {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "most are branches, and none is kept")]
 pub(crate) enum Pointed {
     /// With the staged changes that were asked for, from the same moment.
     Branch(Branch, pb::Staged),
@@ -216,7 +220,10 @@ impl Engine {
                     self.job_due.notify_one();
                 }
                 let protection = record.protection.map(Arc::new);
-                Pointed::Branch(Branch { protection, ..branch.try_into()? }, found.staged.unwrap_or_default())
+                Pointed::Branch(
+                    Branch { protection, epoch: record.sweep_epoch, ..branch.try_into()? },
+                    found.staged.unwrap_or_default(),
+                )
             }
             resolved::Target::Commit(commit) => Pointed::Commit(self.commits.insert(repository.id, commit)?),
         };

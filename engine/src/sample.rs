@@ -4,7 +4,6 @@ use std::fmt::Write;
 
 use futures::stream;
 use md5::{Digest, Md5};
-use varve_blockstore::Namespace;
 use varve_model::{Attributes, Entry, Metadata, TreeId, now_ms};
 use varve_ranges::Change;
 
@@ -36,7 +35,7 @@ pub async fn store(repository: &Repository) -> Result<TreeId> {
     let mut changes = Vec::new();
     for (path, content_type, content) in files {
         let (address, size, etag) =
-            (Namespace::new_address(), content.len() as u64, hex::encode(Md5::digest(&content)));
+            (repository.namespace.new_address(), content.len() as u64, hex::encode(Md5::digest(&content)));
         repository.namespace.write(&address, content.into()).await?;
         let attributes = Attributes::new(Some(content_type), Metadata::new());
         let entry = Entry { address, size, etag, modified_ms: now_ms(), attributes, ..Entry::default() };

@@ -29,6 +29,7 @@ pub struct Target {
     pub(crate) repository: Repository,
     pub(crate) branch: BranchName,
     pub(crate) path: ObjectPath,
+    pub(crate) epoch: u64,
     base: TreeId,
     staged: Option<pb::Change>,
 }
@@ -43,11 +44,13 @@ pub(crate) struct Staging<'a> {
     pub upload: &'a str,
     /// Where a foreign file that a client has named lies, if the entry is one.
     pub source: &'a str,
+    /// Where a copy's address was read. Without this, the file is a new one.
+    pub provenance: Option<&'a pb::Provenance>,
 }
 
 impl<'a> Staging<'a> {
     pub fn of(entry: Option<&'a Entry>, precondition: &'a Precondition) -> Self {
-        Self { entry, precondition, upload: "", source: "" }
+        Self { entry, precondition, upload: "", source: "", provenance: None }
     }
 }
 
@@ -65,6 +68,7 @@ impl Target {
             repository,
             branch: branch.name,
             path,
+            epoch: branch.epoch,
             base: branch.base,
             staged: staged.changes.pop(),
         })
@@ -85,7 +89,7 @@ impl Target {
     /// For a write with no precondition, which needs to know nothing of its branch.
     pub(crate) fn unseen(actor: &Actor, repository: Repository, branch: &BranchName, path: &ObjectPath) -> Self {
         let (actor, branch, path) = (actor.clone(), branch.clone(), path.clone());
-        Self { actor, repository, branch, path, base: TreeId::EMPTY, staged: None }
+        Self { actor, repository, branch, path, epoch: 0, base: TreeId::EMPTY, staged: None }
     }
 
     pub fn path(&self) -> &ObjectPath {
@@ -173,6 +177,7 @@ impl Engine {
             condition: target.condition(staging.precondition).await?,
             upload: staging.upload.to_owned(),
             source: staging.source.to_owned(),
+            provenance: staging.provenance.cloned(),
         };
         self.client.execute_as(&target.actor, Command::Stage(stage)).await
     }

@@ -11,6 +11,10 @@ use crate::{Engine, Error, Listed, PageQuery, Repository, Result};
 
 const FOLDER: &str = "symlinks";
 
+pub(crate) fn folder(repository: &Repository) -> String {
+    format!("{FOLDER}/{}", repository.name())
+}
+
 impl Engine {
     /// Writes a file for each folder under the prefix, in the namespace. Returns the URL that they are under.
     pub async fn write_symlinks(
@@ -76,7 +80,7 @@ impl Engine {
         let Some(first) = urls.try_next().await? else { return Ok(()) };
         let lines = stream::iter([Ok(first)]).chain(urls.map_ok(|url| format!("\n{url}")));
         // The one place where a user's path becomes part of an address, which the blockstore refuses unless it is plain.
-        let address = format!("{FOLDER}/{}/{reference}/{folder}symlink.txt", repository.info.name);
+        let address = format!("{}/{reference}/{folder}symlink.txt", self::folder(repository));
         let body = lines.map_ok(Into::into).map_err(io::Error::other).boxed();
         repository.namespace.upload(&address, body, None).await.map_err(|error| match error {
             varve_blockstore::Error::Invalid(_) | varve_blockstore::Error::Refused(_) => {

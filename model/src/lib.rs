@@ -3,6 +3,7 @@
 //! Text is validated once, when it becomes one of these types, so the other crates never check it again.
 //! Nothing here does I/O.
 
+mod address;
 mod commit;
 mod entry;
 mod id;
@@ -15,6 +16,7 @@ mod pattern;
 mod reference;
 mod time;
 
+pub use address::{COLLECTED_ADDRESS, DATA_FOLDER, Named, new_address};
 pub use commit::{Commit, CommitContent, check_commit_text};
 pub use entry::{Attributes, Checksum, Entry, Metadata, PartRun, text_bytes};
 pub use id::{CommitId, TreeId, random_name};

@@ -38,3 +38,9 @@ pub const PRINCIPAL_BYTES: usize = 8 << 20;
 pub const ACTION_FILES: usize = 256;
 /// A change that a hook makes may set off hooks, and so on, but those of this depth can set off no more.
 pub const HOOK_DEPTH: u32 = 3;
+
+/// Branches with a retention of their own, in one repository.
+pub const RETENTION_RULES: usize = 1000;
+pub const RETENTION_DAYS: u32 = 36_500;
+/// In one page of a migration.
+pub const MIGRATED_CHANGES: usize = 1000;

@@ -73,6 +73,7 @@ impl From<model::Commit> for Commit {
             outline: outline.map(Into::into),
             has_actions,
             is_candidate,
+            ..Self::default()
         }
     }
 }

@@ -20,4 +20,4 @@ pub use generated::*;
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 pub use identities::EVERYONE;
-pub use rules::{JOB_LEASE_MS, TURN_LEASE_MS, WAITING_RUNS, names_member};
+pub use rules::{CANCELED, COLLECTION_RETENTION_MS, JOB_LEASE_MS, TURN_LEASE_MS, WAITING_RUNS, names_member};

@@ -3,7 +3,7 @@
 
 use varve_model::BranchPattern;
 
-use crate::{ActionFile, DueJobs};
+use crate::{ActionFile, Activity, DueJobs, activity};
 use crate::{Actor, Branch, Cause, Condition, Empty, Entry, Generation, Protection, Refusal, Repository, Task, Upload};
 use crate::{
     AuditEvent, AuditSpan, Commit, Grant, Land, PullRequest, Queue, condition, grant, land, pull_request, refusal, task,
@@ -15,6 +15,10 @@ pub const JOB_LEASE_MS: u64 = 10_000;
 pub const TURN_LEASE_MS: u64 = 3_000;
 /// The runs of post-hooks that one repository may have waiting. A change that would add another is refused.
 pub const WAITING_RUNS: u64 = 10_000;
+/// How long a run of garbage collection, and its report, can be asked for.
+pub const COLLECTION_RETENTION_MS: u64 = 90 * 24 * 60 * 60 * 1000;
+/// The error of an activity that was cancelled. lakeFS's clients look for this text.
+pub const CANCELED: &str = "Canceled";
 
 /// A branch is compacted when it reaches any of these: listings step over deletes, and merge generations.
 const COMPACT_AT_DELETES: u64 = 5_000;
@@ -93,10 +97,25 @@ impl Branch {
         self.open.iter().chain(self.sealed.iter().rev())
     }
 
+    pub fn is_as_migrated(&self) -> bool {
+        self.version == self.migrated_version && self.generations().all(|generation| generation.writes == 0)
+    }
+
     pub fn needs_compaction(&self) -> bool {
         self.sealed.len() >= COMPACT_AT_SEALED
             || self.generations().map(|generation| generation.deletes).sum::<u64>() >= COMPACT_AT_DELETES
             || self.generations().map(|generation| generation.writes).sum::<u64>() >= COMPACT_AT_WRITES
+    }
+}
+
+impl Activity {
+    pub fn task(&self, repository: u64) -> Task {
+        match self.kind {
+            Some(activity::Kind::Collection(_)) => {
+                Task { repository, kind: Some(task::Kind::Collect(self.id.clone())) }
+            }
+            _ => Task::activity(repository, &self.id),
+        }
     }
 }
 
@@ -156,7 +175,7 @@ impl From<Queue> for DueJobs {
 }
 
 impl Queue {
-    pub const ALL: [Self; 3] = [Self::Upkeep, Self::Activities, Self::Hooks];
+    pub const ALL: [Self; 4] = [Self::Upkeep, Self::Activities, Self::Hooks, Self::Collections];
 }
 
 impl Task {
@@ -176,6 +195,10 @@ impl Task {
         Self { repository: 0, kind: Some(task::Kind::ArchiveAudit(Empty {})) }
     }
 
+    pub fn begin_collections() -> Self {
+        Self { repository: 0, kind: Some(task::Kind::BeginCollections(Empty {})) }
+    }
+
     pub fn activity(repository: u64, id: &str) -> Self {
         Self { repository, kind: Some(task::Kind::Activity(id.to_owned())) }
     }
@@ -192,6 +215,7 @@ impl Task {
         match self.kind {
             Some(task::Kind::Activity(_)) => Queue::Activities,
             Some(task::Kind::RunHooks(_)) => Queue::Hooks,
+            Some(task::Kind::Collect(_)) => Queue::Collections,
             _ => Queue::Upkeep,
         }
     }

@@ -132,7 +132,7 @@ pub fn repository_names() -> Keys {
     everything().and("n")
 }
 
-/// Namespace and a slash → repository id, until the repository is purged.
+/// Namespace and a slash → repository id, until the repository is gone and nobody can still be deleting its files.
 pub fn namespaces() -> Keys {
     everything().and("o")
 }
@@ -148,6 +148,7 @@ pub fn schedule(queue: Queue) -> Keys {
         Queue::Upkeep => "d",
         Queue::Activities => "e",
         Queue::Hooks => "h",
+        Queue::Collections => "g",
     })
 }
 
@@ -191,7 +192,11 @@ pub fn commits(repository: u64) -> Keys {
 
 /// Path → `Change`, without its path.
 pub fn staged(repository: u64, generation: u64) -> Keys {
-    of_repository(repository).and("s").and(generation.to_be_bytes())
+    all_staged(repository).and(generation.to_be_bytes())
+}
+
+pub fn all_staged(repository: u64) -> Keys {
+    of_repository(repository).and("s")
 }
 
 /// Upload id → `Upload`, while it is open.
@@ -273,7 +278,11 @@ pub fn restore_under_way(repository: u64) -> Vec<u8> {
 
 /// Attempt → `Commit`, while hooks judge it.
 pub fn candidates(repository: u64, commit: &[u8]) -> Keys {
-    of_repository(repository).and("g").and(hex::encode(commit)).and("\0")
+    all_candidates(repository).and(hex::encode(commit)).and("\0")
+}
+
+pub fn all_candidates(repository: u64) -> Keys {
+    of_repository(repository).and("g")
 }
 
 /// Run id → `RunOrder`, until the run is recorded.
@@ -299,4 +308,34 @@ pub fn runs_of_branch(repository: u64, branch: &str) -> Keys {
 /// The same.
 pub fn runs_of_commit(repository: u64, commit: &str) -> Keys {
     of_repository(repository).and("j").and(commit).and("\0")
+}
+
+/// `Retention`.
+pub fn retention(repository: u64) -> Vec<u8> {
+    of_repository(repository).key("R")
+}
+
+/// The id of the run of garbage collection that is under way, if one is.
+pub fn collection_under_way(repository: u64) -> Vec<u8> {
+    of_repository(repository).key("C")
+}
+
+/// Present while that run has a plan.
+pub fn planning(repository: u64) -> Vec<u8> {
+    of_repository(repository).key("P")
+}
+
+/// The id in hexadecimal of each commit that a ref has come to or left since that plan began.
+pub fn pointed_at(repository: u64) -> Keys {
+    of_repository(repository).and("T")
+}
+
+/// The uptime of a migration's latest page, until it has finished.
+pub fn migrating(repository: u64) -> Vec<u8> {
+    of_repository(repository).key("M")
+}
+
+/// Name → `Draft`.
+pub fn drafts(repository: u64) -> Keys {
+    of_repository(repository).and("D")
 }

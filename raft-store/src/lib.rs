@@ -30,6 +30,7 @@ mod records;
 mod snapshot;
 mod state;
 mod survivor;
+mod sweeps;
 mod transaction;
 pub mod types;
 mod uptime;

@@ -8,7 +8,7 @@ use openraft::storage::{EntryResponder, RaftSnapshotBuilder, RaftStateMachine};
 use rocksdb::WriteOptions;
 use tokio::task::spawn_blocking;
 use varve_proto::log_entry::Payload;
-use varve_proto::{BatchResult, LogEntry, Proposal, proposal};
+use varve_proto::{BatchResult, LogEntry, Proposal, command, proposal};
 use varve_telemetry::metrics::{Histogram, histogram};
 
 use crate::records::View;
@@ -25,23 +25,35 @@ static APPLY_SECONDS: LazyLock<Histogram> =
 #[derive(Clone)]
 pub struct StateMachine(pub State);
 
+/// What came of some entries.
+pub(crate) struct Group {
+    results: Vec<BatchResult>,
+    sweeps_begun: Vec<(u64, u64)>,
+}
+
 impl State {
     /// Applies committed entries, in as few write batches as it can. This blocks on the disk.
     pub fn apply(&self, entries: Vec<LogEntry>) -> io::Result<Vec<BatchResult>> {
-        let (mut results, mut group) = (Vec::new(), Vec::new());
-        for entry in entries {
+        let (mut results, mut group, mut entries) = (Vec::new(), Vec::new(), entries.into_iter().peekable());
+        while let Some(entry) = entries.next() {
             let hash_at = entry.id.filter(|_| asks_for_hash(&entry));
+            // Both need the state as it is just after their entry.
+            let ends_group = hash_at.is_some() || may_begin_sweep(&entry) || entries.peek().is_none();
             group.push(entry);
-            if let Some(id) = hash_at {
-                results.extend(self.apply_together(std::mem::take(&mut group))?);
-                self.start_hashing(id.index)?;
+            if !ends_group {
+                continue;
             }
+            let applied = self.apply_together(std::mem::take(&mut group))?;
+            results.extend(applied.results);
+            for (repository, sweep) in applied.sweeps_begun {
+                self.sweeps().keep(self.current(), repository, sweep)?;
+            }
+            hash_at.map(|id| self.start_hashing(id.index)).transpose()?;
         }
-        results.extend(self.apply_together(group)?);
         Ok(results)
     }
 
-    pub(crate) fn apply_together(&self, entries: Vec<LogEntry>) -> io::Result<Vec<BatchResult>> {
+    pub(crate) fn apply_together(&self, entries: Vec<LogEntry>) -> io::Result<Group> {
         let database = self.current();
         let mut txn = Transaction::new(View::new(&database.db));
         let results = entries.into_iter().map(|entry| apply::entry(&mut txn, entry)).collect::<io::Result<_>>()?;
@@ -49,13 +61,21 @@ impl State {
         // The batch is in order, so each key's place is found from the last one's.
         let mut options = WriteOptions::default();
         options.set_memtable_insert_hint_per_batch(true);
+        let sweeps_begun = std::mem::take(&mut txn.sweeps_begun);
         database.db.write_opt(txn.into_batch(), &options).map_err(io::Error::other)?;
-        Ok(results)
+        Ok(Group { results, sweeps_begun })
     }
 }
 
 fn asks_for_hash(entry: &LogEntry) -> bool {
     matches!(entry.payload, Some(Payload::Proposal(Proposal { kind: Some(proposal::Kind::HashState(_)), .. })))
+}
+
+fn may_begin_sweep(entry: &LogEntry) -> bool {
+    let Some(Payload::Proposal(Proposal { kind: Some(proposal::Kind::Batch(batch)), .. })) = &entry.payload else {
+        return false;
+    };
+    batch.commands.iter().any(|command| matches!(command.kind, Some(command::Kind::Collect(_))))
 }
 
 impl RaftStateMachine<Config> for StateMachine {

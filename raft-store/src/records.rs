@@ -8,7 +8,7 @@ use std::ops::Range;
 use prost::Message;
 use rocksdb::{DB, IteratorMode, ReadOptions};
 use varve_proto::refusal::Reason;
-use varve_proto::{Activity, Branch, Commit, Refusal, Repository, Upload, repository};
+use varve_proto::{Activity, Branch, Commit, Refusal, Repository, Tag, Upload, repository};
 
 use crate::keys::{self, Keys};
 
@@ -149,6 +149,10 @@ pub trait Records {
 
     fn branch_of(&self, repository: &Repository, name: &str) -> Result<Branch> {
         self.get(&keys::branches(repository.id).key(name))?.ok_or_else(|| refusal(Reason::BranchNotFound, name))
+    }
+
+    fn tag(&self, repository: u64, name: &str) -> Result<Tag> {
+        self.get(&keys::tags(repository).key(name))?.ok_or_else(|| refusal(Reason::TagNotFound, name))
     }
 
     fn activity(&self, repository: u64, id: &str) -> Result<Activity> {

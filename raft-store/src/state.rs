@@ -14,6 +14,7 @@ use varve_proto::{Answer, Installation, Member, Query, Verification};
 use crate::data_dir::{replace_file, sync_directory};
 use crate::hashing::Hashes;
 use crate::records::{Records, View, decode};
+use crate::sweeps::Sweeps;
 use crate::uptime::Uptime;
 use crate::{database, keys};
 
@@ -33,6 +34,7 @@ struct Shared {
     last_number: AtomicU64,
     uptime: Uptime,
     hashes: Hashes,
+    sweeps: Sweeps,
     unreadable: SetOnce<String>,
 }
 
@@ -142,6 +144,7 @@ impl State {
             current: RwLock::new(Arc::new(current)),
             uptime,
             hashes: Hashes::default(),
+            sweeps: Sweeps::default(),
             unreadable: SetOnce::new(),
         })))
     }
@@ -150,7 +153,7 @@ impl State {
     /// restored. This blocks on the disk.
     pub fn answer(&self, queries: Vec<Query>, uptime_ms: u64) -> io::Result<Option<Vec<Answer>>> {
         self.read(|view| {
-            let answers = queries.into_iter().map(|query| crate::query::answer(view, query, uptime_ms));
+            let answers = queries.into_iter().map(|query| crate::query::answer(view, self.sweeps(), query, uptime_ms));
             if view.has(keys::RESTORING)? { Ok(None) } else { answers.collect::<io::Result<_>>().map(Some) }
         })
     }
@@ -192,6 +195,10 @@ impl State {
 
     pub(crate) fn hashes(&self) -> &Hashes {
         &self.0.hashes
+    }
+
+    pub(crate) fn sweeps(&self) -> &Sweeps {
+        &self.0.sweeps
     }
 
     pub(crate) fn current(&self) -> Arc<Database> {

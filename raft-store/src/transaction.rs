@@ -32,12 +32,14 @@ pub struct Transaction<'a> {
     pub audit: Option<AuditEvent>,
     /// The commit that the current command's clearance names, if it has one.
     pub judged: Vec<u8>,
+    /// The repository and the number of each sweep that has begun.
+    pub sweeps_begun: Vec<(u64, u64)>,
 }
 
 impl<'a> Transaction<'a> {
     pub fn new(base: View<'a>) -> Self {
-        let (writes, cleared, undo, actor, judged) = Default::default();
-        Self { base, writes, cleared, undo, now_ms: 0, uptime_ms: 0, actor, audit: None, judged }
+        let (writes, cleared, undo, actor, judged, sweeps_begun) = Default::default();
+        Self { base, writes, cleared, undo, now_ms: 0, uptime_ms: 0, actor, audit: None, judged, sweeps_begun }
     }
 
     /// Has the current command's audit record name the commit that it concerns.

@@ -1,6 +1,7 @@
 //! The file system. `object_store` writes; reads are ours, as it follows links and refuses names like `a#1`.
 
 mod open;
+mod remove;
 mod walk;
 
 use std::io::{self, Read, Seek, SeekFrom};
@@ -70,7 +71,8 @@ impl Backend for Directory {
 
     async fn begin(&self, path: &Path, writing: &Writing) -> Result<Box<dyn ChunkedFile>> {
         // The library's last step replaces a file, so a new one is finished under another name and then linked.
-        let draft = writing.only_new.then(|| path.parent().unwrap_or_default().join(format!(".{}", random_name())));
+        let draft = writing.only_new.then(|| Path::parse(format!("{path}.{}", random_name())));
+        let draft = draft.transpose().map_err(object_store::Error::from)?;
         let upload = self.files.put_multipart(draft.as_ref().unwrap_or(path)).await?;
         Ok(Box::new(NewFile { files: self.files.clone(), upload, path: path.clone(), draft }))
     }
@@ -109,7 +111,19 @@ impl Backend for Directory {
     }
 
     fn list(&self, listing: Listing) -> BoxStream<'static, Result<(String, Stat)>> {
-        walk::files(listing)
+        walk::files(listing, true)
+    }
+
+    fn list_own(&self, listing: Listing) -> BoxStream<'static, Result<(String, Stat)>> {
+        walk::files(listing, false)
+    }
+
+    async fn delete_all(&self, keys: Vec<String>) -> Result<()> {
+        remove::files(keys).await
+    }
+
+    async fn remove_empty_folders(&self, folder: &Path) {
+        remove::empty_folders(folder).await;
     }
 
     async fn presign(&self, _: &Path, _: Grant<'_>, _: Duration) -> Result<Option<String>> {

@@ -26,27 +26,36 @@ const RUNS_AT_ONCE: usize = 8;
 /// Large files are given one by one, so that an import shows its progress and keeps it.
 const RUN_BYTES: u64 = 16 << 20;
 
-pub fn files(listing: Listing) -> BoxStream<'static, Result<(String, Stat)>> {
+/// The files of a source come with their ETags, and it is an error if their directory is not there.
+pub fn files(listing: Listing, is_source: bool) -> BoxStream<'static, Result<(String, Stat)>> {
     let runs = async_stream::try_stream! {
+        let prefix = listing.prefix.clone();
         let mut walk = blocking(|| Walk::new(listing, BATCH_NAMES)).await?;
+        if is_source && walk.levels.is_empty() {
+            Err(unusable(&format!("/{}", prefix.trim_end_matches('/')), "there is no such directory"))?;
+        }
         while let (Some(run), rest) = blocking(move || Ok((walk.next()?, walk))).await? {
             walk = rest;
             yield run;
         }
     };
     // Unlike `try_buffered`, this gives an error of the walk's only after the files that come before it.
-    let described = runs.map(|run: Result<Run>| async { describe(run?).await }).buffered(RUNS_AT_ONCE);
-    let with_rest = |(files, rest): (Files, Vec<Run>)| {
-        let rest = stream::iter(rest).map(describe).buffered(RUNS_AT_ONCE).map_ok(|(files, _)| files);
+    let described =
+        runs.map(move |run: Result<Run>| async move { describe(run?, is_source).await }).buffered(RUNS_AT_ONCE);
+    let with_rest = move |(files, rest): (Files, Vec<Run>)| {
+        let rest = stream::iter(rest)
+            .map(move |run| describe(run, is_source))
+            .buffered(RUNS_AT_ONCE)
+            .map_ok(|(files, _)| files);
         stream::iter([Ok(files)]).chain(rest)
     };
     described.map_ok(with_rest).try_flatten().map_ok(|files| stream::iter(files).map(Ok)).try_flatten().boxed()
 }
 
-async fn describe(run: Run) -> Result<(Files, Vec<Run>)> {
+async fn describe(run: Run, with_etags: bool) -> Result<(Files, Vec<Run>)> {
     let abandoned = CancellationToken::new();
     let _on_drop = abandoned.clone().drop_guard();
-    blocking(move || run.describe(&abandoned)).await
+    blocking(move || if with_etags { run.describe(&abandoned) } else { Ok((run.sizes()?, Vec::new())) }).await
 }
 
 type Files = Vec<(String, Stat)>;
@@ -60,6 +69,21 @@ struct Run {
 }
 
 impl Run {
+    fn sizes(self) -> Result<Files> {
+        let mut files = Vec::with_capacity(self.keys.len());
+        for key in self.keys {
+            match rustix::fs::statat(&self.directory, &key[self.name_start..], AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(stat) => {
+                    let modified_ms = (stat.st_mtime as f64 * 1e3 + stat.st_mtime_nsec as f64 / 1e6) as u64;
+                    files.push((key, Stat { size: stat.st_size as u64, modified_ms, ..Stat::default() }));
+                }
+                Err(Errno::NOENT) => {}
+                Err(errno) => return Err(open::failure(errno, &key)),
+            }
+        }
+        Ok(files)
+    }
+
     /// Stops once it has read [`RUN_BYTES`], and gives each file that is left as a run of its own.
     fn describe(self, abandoned: &CancellationToken) -> Result<(Files, Vec<Self>)> {
         let Self { directory, name_start, keys } = self;
@@ -146,7 +170,7 @@ impl Walk {
         };
         let directory = match open::below(&fence, &path) {
             Ok(opened) if is_directory(&opened) => opened,
-            Ok(_) | Err(Error::NotFound(_)) => return Err(unusable(&format!("/{path}"), "there is no such directory")),
+            Ok(_) | Err(Error::NotFound(_)) => return Ok(Self { levels: Vec::new(), batch_names }),
             Err(error) => return Err(error),
         };
         let after = after.as_deref().and_then(|after| after.strip_prefix(&prefix)).unwrap_or_default();
@@ -208,9 +232,9 @@ mod tests {
         let sizes = sizes.map(|(name, size)| (format!("{prefix}{name}"), size));
         sizes.iter().for_each(|(key, size)| std::fs::File::create(format!("/{key}")).unwrap().set_len(*size).unwrap());
         let listing = || Listing { prefix: prefix.clone(), after: None, fence: Path::parse(&prefix).unwrap() };
-        let (first, rest) = describe(Walk::new(listing(), 9).unwrap().next().unwrap().unwrap()).await.unwrap();
+        let (first, rest) = describe(Walk::new(listing(), 9).unwrap().next().unwrap().unwrap(), true).await.unwrap();
         assert_eq!((first.len(), rest.len()), (2, 2));
-        let found: Vec<_> = files(listing()).map_ok(|(key, stat)| (key, stat.size)).try_collect().await.unwrap();
+        let found: Vec<_> = files(listing(), true).map_ok(|(key, stat)| (key, stat.size)).try_collect().await.unwrap();
         assert_eq!(found, sizes);
     }
 

@@ -55,12 +55,6 @@ impl PartFiles for Gcs {
     async fn remove_folder(&self, namespace: &Namespace, folder: &str) -> Result<()> {
         let folder = namespace.path(folder)?;
         let files = self.list(Listing { prefix: format!("{folder}/"), after: None, fence: folder });
-        let remove = |(key, _)| async move {
-            match self.delete(&Path::parse(key).map_err(object_store::Error::from)?).await {
-                Err(Error::NotFound(_)) => Ok(()),
-                other => other,
-            }
-        };
-        files.try_for_each_concurrent(CALLS_IN_FLIGHT, remove).await
+        self.delete_all(files.map_ok(|(key, _)| key).try_collect().await?).await
     }
 }

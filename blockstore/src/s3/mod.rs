@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::StreamExt;
 use futures::stream::BoxStream;
 use http::Method;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
@@ -143,6 +144,18 @@ impl Backend for S3 {
         let head = request(Method::HEAD, &self.url(Method::HEAD, &file.path, &[]).await?, &[], Bytes::new())?;
         let answer = self.transport.send(head).await?.found(&file.path)?;
         Ok(Stat { class: answer.header("x-amz-storage-class").map(str::to_owned), ..answer.stat()? })
+    }
+
+    /// A thousand at a time.
+    async fn delete_all(&self, keys: Vec<String>) -> Result<()> {
+        let paths = futures::stream::iter(keys).map(|key| Ok(Path::parse(key)?));
+        let mut results = self.objects.delete_stream(paths.boxed());
+        while let Some(result) = results.next().await {
+            if !matches!(result, Err(object_store::Error::NotFound { .. })) {
+                result?;
+            }
+        }
+        Ok(())
     }
 
     fn list(&self, listing: Listing) -> BoxStream<'static, Result<(String, Stat)>> {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
-use varve_blockstore::{Blockstore, Error, MultipartUpload, Namespace};
+use varve_blockstore::{Blockstore, Error, MultipartUpload};
+use varve_model::new_address;
 
 use crate::content::{MIB, body, bytes};
 use crate::lake::options_at;
@@ -149,7 +150,7 @@ async fn a_token_for_azure_signs_only_if_it_may_delegate() {
         <SignedStart>2000-01-01T00:00:00Z</SignedStart><SignedExpiry>2200-01-01T00:00:00Z</SignedExpiry>\
         <SignedVersion>2023-11-03</SignedVersion><Value>a2V5</Value></UserDelegationKey>";
     let (store, _requests) = scripted("az://lake", &variables, &[("200 OK", key)]).await;
-    let url = store.root().presign_get(&Namespace::new_address(), LIFETIME, None).await.unwrap().unwrap();
+    let url = store.root().presign_get(&new_address(0), LIFETIME, None).await.unwrap().unwrap();
     assert!(url.contains("skoid=o") && url.contains("sig="));
     assert_eq!(store.root().presign_get("a b", LIFETIME, None).await.unwrap(), None);
     assert!(!store.root().presign_get("a", LIFETIME, Some("inline")).await.unwrap().unwrap().contains("inline"));

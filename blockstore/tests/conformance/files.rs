@@ -1,4 +1,5 @@
 use varve_blockstore::{Error, Namespace};
+use varve_model::new_address;
 use varve_model::now_ms;
 
 use crate::content::{MIB, body, bytes, download, md5, spoiled};
@@ -6,7 +7,7 @@ use crate::lake::{Kind, Lake};
 
 pub async fn streams(namespace: &Namespace) {
     for size in [0, 1, MIB, MIB + 1, 8 * MIB, 16 * MIB + 1] {
-        let (address, content) = (Namespace::new_address(), bytes(size, 1));
+        let (address, content) = (new_address(0), bytes(size, 1));
         let failed = namespace.upload(&address, spoiled(&content), None).await;
         assert!(matches!(failed, Err(Error::Body(error)) if error.to_string() == "bad checksum"));
         assert!(matches!(namespace.read(&address).await, Err(Error::NotFound(_))), "{size}");
@@ -29,7 +30,7 @@ pub async fn streams(namespace: &Namespace) {
 }
 
 pub async fn descriptions(namespace: &Namespace) {
-    let address = Namespace::new_address();
+    let address = new_address(0);
     assert!(matches!(namespace.describe(&address).await, Err(Error::NotFound(_))));
     assert!(matches!(namespace.size(&address).await, Err(Error::NotFound(_))));
     namespace.write(&address, "hello".into()).await.unwrap();
@@ -58,7 +59,7 @@ pub async fn storage_classes(lake: &Lake, namespace: &Namespace) {
         Kind::Azure => "Cool",
     };
     for size in [10, 8 * MIB + 1] {
-        let (address, content) = (Namespace::new_address(), bytes(size, 1));
+        let (address, content) = (new_address(0), bytes(size, 1));
         let upload = async |class| namespace.with_storage_class(class).upload(&address, body(&content), None).await;
         for wrong in ["NO_SUCH_CLASS", "a\nb", ""] {
             match (lake.kind, upload(wrong).await) {

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use varve_blockstore::{Blockstore, Error, Namespace};
+use varve_blockstore::{Blockstore, Error};
+use varve_model::new_address;
 
 use crate::content::md5;
 use crate::lake::{Kind, Lake};
@@ -8,7 +9,7 @@ use crate::lake::{Kind, Lake};
 pub const LIFETIME: Duration = Duration::from_secs(600);
 
 pub async fn urls(lake: &Lake, store: &Blockstore) {
-    let (namespace, address) = (store.namespace("signed %41+é#?").unwrap(), Namespace::new_address());
+    let (namespace, address) = (store.namespace("signed %41+é#?").unwrap(), new_address(0));
     let disposition = r#"attachment; filename="a b+c&d.txt""#;
     let put = namespace.presign_put(&address, LIFETIME).await.unwrap();
     let get = namespace.presign_get(&address, LIFETIME, Some(disposition)).await.unwrap();

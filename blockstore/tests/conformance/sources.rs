@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use varve_blockstore::{Blockstore, Error, Found, Namespace, Options, Result};
+use varve_blockstore::{Blockstore, Error, Found, Options, Result};
+use varve_model::new_address;
 use varve_model::now_ms;
 
 use crate::content::{body, download, md5};
@@ -99,7 +100,7 @@ pub async fn foreign_files(lake: &Lake, store: &Blockstore) {
     let outside = store.source(&lake.url("theirs/outside/file")).unwrap().address();
     assert_eq!(inside, "/inside/file");
     assert_eq!(store.foreign_url(&inside), Some(lake.url("varve/inside/file")));
-    assert_eq!(store.foreign_url(&Namespace::new_address()), None);
+    assert_eq!(store.foreign_url(&new_address(0)), None);
     for (address, content) in [(&inside, "inside"), (&outside, "beyond")] {
         assert!(varve_model::Entry::is_foreign(address));
         let changes = [

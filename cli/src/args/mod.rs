@@ -1,6 +1,7 @@
 //! Every command and setting.
 
 mod client;
+mod data;
 mod hooks;
 mod operator;
 mod security;
@@ -13,11 +14,13 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 pub use self::client::Client;
+pub use self::data::*;
 pub use self::hooks::{ActionsCommand, Hooks};
 pub use self::operator::*;
 pub use self::security::*;
 pub use self::servers::*;
 pub use self::telemetry::Telemetry;
+pub use self::values::Secret;
 
 /// Git for a data lake: branches, commits and merges over object storage, behind the S3 and lakeFS APIs
 #[derive(Parser)]
@@ -48,6 +51,19 @@ pub enum Command {
     /// Work with the action files that set up hooks
     #[command(subcommand)]
     Actions(ActionsCommand),
+    /// Collect garbage, and set how long commits are kept
+    #[command(subcommand)]
+    Gc(GcCommand),
+    /// Delete a repository
+    #[command(subcommand)]
+    Repo(RepoCommand),
+    /// Write a commit's listing as a Parquet file
+    Inventory(Inventory),
+    /// Copy a commit's objects to plain storage and, on later runs, only what has changed
+    Export(Export),
+    /// Move repositories here from another server
+    #[command(subcommand)]
+    Migrate(MigrateCommand),
 }
 
 impl Command {
@@ -57,7 +73,7 @@ impl Command {
             Self::Serve(args) => Some((&args.telemetry, "varve")),
             Self::Node(args) => Some((&args.telemetry, "varve-node")),
             Self::Gateway(args) => Some((&args.telemetry, "varve-gateway")),
-            Self::Cluster(_) | Self::Fsck(_) | Self::SmokeTest(_) | Self::Actions(_) => None,
+            _ => None,
         }
     }
 }

@@ -8,7 +8,7 @@ use varve_engine::PresignMode;
 use varve_gateway::{Domain, Origin};
 use varve_proto::rpc::Address;
 
-use super::values::{Interval, Secret, delay, presign_lifetime, presign_mode, retention, timeout};
+use super::values::{Interval, Secret, age, delay, presign_lifetime, presign_mode, retention, timeout};
 use super::{Audit, ClusterAccess, Encryption, Hooks, Listener, Locations, Logins, StoreEncryption, Telemetry};
 
 #[derive(Args)]
@@ -131,6 +131,12 @@ pub struct ApiSettings {
     #[arg(long, env = "VARVE_BACKUP_KEEP", value_name = "COUNT", default_value_t = 96)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=10_000))]
     pub backup_keep: u16,
+    /// How often to collect garbage in every repository, or "off"
+    #[arg(long, env = "VARVE_GC_INTERVAL", value_name = "DURATION", default_value = "off")]
+    pub gc_interval: Interval,
+    /// How old a file or an upload must be for those runs to collect it, and for any run that names no age
+    #[arg(long, env = "VARVE_GC_MIN_AGE", value_name = "DURATION", default_value = "24h", value_parser = age)]
+    pub gc_min_age: Duration,
     /// How long to wait for the nodes before answering 503
     #[arg(long, env = "VARVE_REQUEST_TIMEOUT", value_name = "DURATION", default_value = "15s", value_parser = timeout)]
     pub request_timeout: Duration,

@@ -91,6 +91,10 @@ pub fn retention(text: &str) -> Result<Duration, &'static str> {
     duration(text, SECOND..=36_500 * DAY).ok_or("it must be a duration from 1s to 36500d, such as 90d")
 }
 
+pub fn age(text: &str) -> Result<Duration, &'static str> {
+    duration(text, Duration::ZERO..=36_500 * DAY).ok_or("it must be a duration from 0s to 36500d, such as 24h")
+}
+
 pub fn presign_mode(text: &str) -> Result<PresignMode, &'static str> {
     match text {
         "store" => Ok(PresignMode::Store),

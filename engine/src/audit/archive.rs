@@ -11,15 +11,12 @@ use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
 use varve_proto::{AuditPieces, AuditSegment, AuditSpan, ChangeAudit, ReadAudit};
 
+use super::each_record;
 use super::file::Writer;
-use super::{aside, each_record};
+use crate::engine::aside;
 use crate::{Engine, Error, Result};
 
 const FOLDER: &str = "_varve/audit";
-
-fn unwritable(error: parquet::errors::ParquetError) -> Error {
-    Error::Internal(format!("cannot make an audit file: {error}"))
-}
 
 impl Engine {
     pub(super) async fn change_audit(&self, change: Change) -> Result<AuditSegment> {
@@ -46,15 +43,13 @@ impl Engine {
     }
 
     async fn archive_segment(&self, span: AuditSpan) -> Result<()> {
-        let (mut writer, mut below) = (Writer::new().map_err(unwritable)?, span.end());
+        let (mut writer, mut below) = (Writer::new()?, span.end());
         while below > span.first {
             let chunks = self.audit_pieces(span.first, below).await?.chunks;
             // There are none once another gateway has archived them.
             below = chunks.last().and_then(|oldest| oldest.span).ok_or(Error::JobTaken)?.first;
             writer = aside(move || {
-                chunks
-                    .iter()
-                    .try_for_each(|chunk| each_record(chunk, |record| writer.add(&record).map_err(unwritable)))?;
+                chunks.iter().try_for_each(|chunk| each_record(chunk, |record| Ok(writer.add(&record)?)))?;
                 Ok(writer)
             })
             .await?;
@@ -62,7 +57,7 @@ impl Engine {
         let (time, epoch) = (format_time(span.latest_ms), self.ownership()?.epoch);
         let (day, _) = time.split_once('T').unwrap_or_default();
         let file = format!("{FOLDER}/{day}/{}-{epoch}-{}.parquet", span.latest_ms, span.first);
-        self.blockstore.root().write(&file, aside(|| writer.finish().map_err(unwritable)).await?).await?;
+        self.blockstore.root().write(&file, aside(|| Ok(writer.finish()?)).await?).await?;
         self.change_audit(Change::Archived(AuditSegment { span: Some(span), file })).await.map(drop)
     }
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use varve_proto::change_audit::{Append, Kind as Change};
 use varve_proto::{AuditChunk, AuditEvent, AuditSpan};
 
-use super::aside;
+use crate::engine::aside;
 use crate::{Engine, Error, Result};
 
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);

@@ -1,137 +1,32 @@
 //! An archived segment: a Parquet file with one row for each record, newest first.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::column::reader::get_typed_column_reader;
-use parquet::data_type::{ByteArray, ByteArrayType, DataType, Int64Type};
-use parquet::errors::{ParquetError, Result};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
-use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
-use parquet::schema::parser::parse_message_type;
+use parquet::data_type::{ByteArrayType, Int64Type};
+use parquet::errors::Result;
+use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::{AUDIT_TEXTS, AuditRecord};
+use crate::table::{self, Column, read_column};
 
-/// A group is held whole, to write it and to read it.
-const GROUP_ROWS: usize = 16_384;
-const GROUP_BYTES: usize = 8 << 20;
-/// `sequence` and `time` come before the texts.
-const NUMBERS: usize = 2;
-/// These seldom repeat, so a dictionary would only cost time.
 const VARIED: [&str; 2] = ["resource", "request_id"];
 
-/// The texts of one column, end to end.
-#[derive(Default)]
-struct Texts {
-    bytes: Vec<u8>,
-    /// Where the text of each row that has one lies.
-    places: Vec<(usize, usize)>,
-    /// For each row, 0 if it is null.
-    levels: Vec<i16>,
-}
-
-impl Texts {
-    fn push(&mut self, text: &str) {
-        self.levels.push((!text.is_empty()).into());
-        match self.places.last() {
-            _ if text.is_empty() => {}
-            Some(&(start, end)) if self.bytes[start..end] == *text.as_bytes() => self.places.push((start, end)),
-            _ => {
-                self.places.push((self.bytes.len(), self.bytes.len() + text.len()));
-                self.bytes.extend_from_slice(text.as_bytes());
-            }
-        }
-    }
-}
-
-pub struct Writer {
-    file: SerializedFileWriter<Vec<u8>>,
-    numbers: [Vec<i64>; NUMBERS],
-    texts: [Texts; AUDIT_TEXTS.len()],
-    bytes: usize,
-}
-
-fn write_column<T: DataType>(
-    group: &mut SerializedRowGroupWriter<'_, Vec<u8>>,
-    values: &[T::T],
-    levels: Option<&[i16]>,
-) -> Result<()> {
-    let mut column = group.next_column()?.ok_or_else(|| ParquetError::General("a column is missing".into()))?;
-    column.typed::<T>().write_batch(values, levels, None)?;
-    column.close()
-}
+pub struct Writer(table::Writer);
 
 impl Writer {
     pub fn new() -> Result<Self> {
-        let texts = AUDIT_TEXTS.map(|name| format!("optional binary {name} (STRING);")).concat();
-        let numbers = "required int64 sequence; required int64 time (TIMESTAMP(MILLIS,true));";
-        let schema = parse_message_type(&format!("message audit {{ {numbers} {texts} }}"))?;
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_statistics_enabled(EnabledStatistics::None);
-        for name in ["sequence", "time"] {
-            properties = properties
-                .set_column_dictionary_enabled(name.into(), false)
-                .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED)
-                .set_column_statistics_enabled(name.into(), EnabledStatistics::Chunk);
-        }
-        for name in VARIED {
-            properties = properties.set_column_dictionary_enabled(name.into(), false);
-        }
-        let file = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))?;
-        Ok(Self { file, numbers: Default::default(), texts: Default::default(), bytes: 0 })
+        let texts =
+            AUDIT_TEXTS.map(|name| (name, if VARIED.contains(&name) { Column::VariedText } else { Column::Text }));
+        let numbers = [("sequence", Column::Number), ("time", Column::Time)];
+        table::Writer::new("audit", &[&numbers[..], &texts].concat()).map(Self)
     }
 
     pub fn add(&mut self, record: &AuditRecord<&str>) -> Result<()> {
-        self.numbers[0].push(record.sequence as i64);
-        self.numbers[1].push(record.time_ms as i64);
-        for (column, text) in self.texts.iter_mut().zip(record.texts) {
-            column.push(text);
-            self.bytes += text.len();
-        }
-        if self.numbers[0].len() >= GROUP_ROWS || self.bytes >= GROUP_BYTES { self.end_group() } else { Ok(()) }
+        self.0.add(&[record.sequence, record.time_ms], &record.texts)
     }
 
-    fn end_group(&mut self) -> Result<()> {
-        let mut group = self.file.next_row_group()?;
-        for numbers in std::mem::take(&mut self.numbers) {
-            write_column::<Int64Type>(&mut group, &numbers, None)?;
-        }
-        for Texts { bytes, places, levels } in std::mem::take(&mut self.texts) {
-            let bytes = Bytes::from(bytes);
-            let values =
-                Vec::from_iter(places.into_iter().map(|(start, end)| ByteArray::from(bytes.slice(start..end))));
-            write_column::<ByteArrayType>(&mut group, &values, Some(&levels))?;
-        }
-        self.bytes = 0;
-        group.close().map(drop)
+    pub fn finish(self) -> Result<Bytes> {
+        self.0.finish()
     }
-
-    pub fn finish(mut self) -> Result<Bytes> {
-        if !self.numbers[0].is_empty() {
-            self.end_group()?;
-        }
-        self.file.into_inner().map(Bytes::from)
-    }
-}
-
-/// The values of a column, with a default for each null.
-fn read_column<T: DataType>(group: &dyn RowGroupReader, name: &str) -> Result<Vec<Option<T::T>>> {
-    let columns = group.metadata().columns().iter().enumerate();
-    let columns: HashMap<_, _> =
-        columns.map(|(index, column)| (column.column_descr().name(), (index, column))).collect();
-    let rows = usize::try_from(group.metadata().num_rows()).ok().filter(|&rows| rows <= GROUP_ROWS);
-    let found = columns.get(name).filter(|(_, column)| column.column_type() == T::get_physical_type()).zip(rows);
-    let ((index, column), rows) =
-        found.ok_or_else(|| ParquetError::General(format!("{name} is not as Varve writes it")))?;
-    let (mut levels, mut values) = (Vec::new(), Vec::new());
-    let mut reader = get_typed_column_reader::<T>(group.get_column_reader(*index)?);
-    reader.read_records(rows, Some(&mut levels), None, &mut values)?;
-    let (required, mut values) = (column.column_descr().max_def_level() == 0, values.into_iter());
-    Ok((0..rows).map(|row| if required || levels.get(row) == Some(&1) { values.next() } else { None }).collect())
 }
 
 /// Gives the records that are numbered below `below`, newest first, for as long as `take` returns true.
@@ -147,7 +42,7 @@ pub fn read(file: Bytes, below: u64, mut take: impl FnMut(AuditRecord<&str>) -> 
         let (times, texts) = (numbers("time")?, AUDIT_TEXTS.map(|name| read_column::<ByteArrayType>(&*group, name)));
         let texts = texts.into_iter().collect::<Result<Vec<_>>>()?;
         for (row, &sequence) in sequences.iter().enumerate().filter(|(_, sequence)| **sequence < below) {
-            let text = |column: usize| texts[column][row].as_ref().and_then(|text| text.as_utf8().ok()).unwrap_or("");
+            let text = |column: usize| table::text(&texts[column][row]);
             if !take(AuditRecord {
                 sequence,
                 time_ms: times[row].unwrap_or(0) as u64,
@@ -166,6 +61,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+    use crate::table::GROUP_ROWS;
 
     #[test]
     fn records_come_back_from_any_place_across_groups() {

@@ -117,8 +117,3 @@ fn each_record(chunk: &AuditChunk, mut take: impl FnMut(AuditRecord<&str>) -> Re
     }
     Ok(())
 }
-
-/// Keeps work that takes many milliseconds off the threads that serve requests.
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Internal(error.to_string()))?
-}

@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 use varve_proto::AuditSpan;
 
-use super::{AUDIT_TEXTS, AuditRecord, aside, each_record, file};
+use super::{AUDIT_TEXTS, AuditRecord, each_record, file};
+use crate::engine::aside;
 use crate::{Engine, Error, Result};
 
 /// A search that has not filled its page by then answers with what it has, and where to go on from.

@@ -123,6 +123,12 @@ impl FromReply<outcome::Kind> for CommitId {
     }
 }
 
+impl FromReply<outcome::Kind> for u64 {
+    fn from_reply(kind: outcome::Kind) -> Option<Self> {
+        if let outcome::Kind::Count(count) = kind { Some(count) } else { None }
+    }
+}
+
 macro_rules! replies {
     ($module:ident: $($variant:ident($message:ident)),+) => {$(
         impl FromReply<$module::Kind> for pb::$message {
@@ -134,9 +140,10 @@ macro_rules! replies {
 }
 
 replies!(outcome: Installation(Installation), Repository(Repository), Branch(Branch), Job(Job),
-    Identity(Identity), AuditSegment(AuditSegment));
+    Identity(Identity), AuditSegment(AuditSegment), Sweep(Sweep));
 replies!(answer: Installation(Installation), Principal(Principal), Repository(Repository),
     Repositories(Repositories), Resolved(Resolved), Refs(Refs), Staged(Staged), Commits(Commits),
     Upload(UploadParts), Uploads(Uploads), Jobs(Jobs), RepositoryMetadata(RepositoryMetadata), Reflog(Reflog),
     PullRequests(PullRequests), Activity(Activity), Identity(Identity), Identities(Identities), Audit(AuditPieces),
-    Run(Run), RunOrder(RunOrder), Runs(Runs));
+    Run(Run), RunOrder(RunOrder), Runs(Runs), Retention(Retention), Branches(Branches), Activities(Activities),
+    Roots(Roots), Draft(Draft));

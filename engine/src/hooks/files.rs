@@ -2,7 +2,7 @@
 
 use futures::TryStreamExt;
 use varve_model::limits::ACTION_FILES;
-use varve_model::{ACTIONS_FOLDER, Commit, Entry, KeyRange, RefExpr, is_action_path};
+use varve_model::{ACTIONS_FOLDER, Commit, Entry, KeyRange, RefExpr, TreeId, is_action_path};
 use varve_proto::ActionFile;
 
 use crate::paging::{Listed, PageQuery};
@@ -19,12 +19,24 @@ fn too_many() -> Error {
 impl Repository {
     /// The commit need not have landed.
     pub(super) async fn action_files(&self, commit: &Commit) -> Result<Vec<ActionFile>> {
-        let mut scan = self.trees.scan(commit.content.tree, KeyRange::prefix(ACTIONS_FOLDER)).await?;
+        self.action_files_in(commit.content.tree, &commit.id.to_string()).await
+    }
+
+    /// Too many count as some.
+    pub(crate) async fn has_action_files(&self, tree: TreeId) -> Result<bool> {
+        match self.action_files_in(tree, "").await {
+            Err(Error::HookFailed(_)) => Ok(true),
+            other => Ok(!other?.is_empty()),
+        }
+    }
+
+    async fn action_files_in(&self, tree: TreeId, reference: &str) -> Result<Vec<ActionFile>> {
+        let mut scan = self.trees.scan(tree, KeyRange::prefix(ACTIONS_FOLDER)).await?;
         let mut files = Vec::new();
         for _ in 0..=ACTION_FILES {
             let Some((path, entry)) = scan.next().await? else { return Ok(files) };
             if is_action_path(&path) {
-                files.push(file(path, entry, &commit.id));
+                files.push(file(path, entry, &reference));
             } else if let Some(slash) = path[ACTIONS_FOLDER.len()..].find('/') {
                 scan.seek(&KeyRange::past_prefix(&path[..=ACTIONS_FOLDER.len() + slash]));
             }
@@ -38,7 +50,7 @@ impl Repository {
         let chunks: Vec<_> = match file.size {
             0 => Vec::new(),
             size => {
-                let body = Object { repository: self.clone(), entry }.read(0..size).await?;
+                let body = Object::new(self.clone(), entry).read(0..size).await?;
                 body.try_collect().await.map_err(|error| Error::Unavailable(format!("reading an action: {error}")))?
             }
         };

@@ -15,6 +15,7 @@ use varve_model::TreeId;
 use varve_proto::{ActionFile, Run, RunOrder};
 
 pub use self::runs::RunFilter;
+pub(crate) use self::runs::{OUTPUTS_FOLDER, run_of_output};
 use crate::{Cause, Engine, Error, Repository, Result};
 
 #[async_trait]

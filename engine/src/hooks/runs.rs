@@ -12,6 +12,7 @@ use crate::metrics::METRICS;
 use crate::paging::{Page, PageQuery};
 use crate::{Engine, Error, HookRun, Repository, Result};
 
+pub const OUTPUTS_FOLDER: &str = "_varve/hooks";
 /// After so many, a post-hook that outages keep from finishing has failed.
 const TRIES: u32 = 5;
 const DELETES_AT_ONCE: usize = 8;
@@ -23,7 +24,11 @@ pub struct RunFilter {
 }
 
 fn output_address(run: &str, hook: &str) -> String {
-    format!("_varve/hooks/{run}-{hook}.log")
+    format!("{OUTPUTS_FOLDER}/{run}-{hook}.log")
+}
+
+pub fn run_of_output(address: &str) -> Option<&str> {
+    Some(address.strip_prefix(OUTPUTS_FOLDER)?.strip_prefix('/')?.strip_suffix(".log")?.split_once('-')?.0)
 }
 
 impl Repository {
@@ -64,6 +69,16 @@ impl Engine {
             Err(Error::NotFound(_)) => Ok(()),
             run => repository.delete_hook_outputs(id, &run?.hooks).await,
         }
+    }
+
+    /// Whether it is due, or recorded. An order becomes a record in one step, so the order is read first.
+    pub(crate) async fn knows_run(&self, repository: &Repository, id: &str) -> Result<bool> {
+        let order = Query::ReadRunOrder(pb::ReadRun { repository: repository.id, id: id.to_owned() });
+        let found = match self.client.query::<RunOrder>(order).await {
+            Err(Error::NotFound(_)) => self.read_run(repository, id).await.map(drop),
+            other => other.map(drop),
+        };
+        if let Err(Error::NotFound(_)) = found { Ok(false) } else { found.map(|()| true) }
     }
 
     async fn read_run(&self, repository: &Repository, id: &str) -> Result<Run> {

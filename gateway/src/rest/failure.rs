@@ -118,7 +118,9 @@ impl From<Error> for Failure {
                 return Self::new(StatusCode::CONFLICT, "Already exists").because(error.to_string());
             }
             E::Revoked(_) => StatusCode::UNAUTHORIZED,
-            E::DataGone(_) => StatusCode::GONE,
+            E::CollectionUnderWay(_) | E::ChangedSinceMigration(_) | E::DraftMoved => StatusCode::CONFLICT,
+            E::DataGone(_) | E::Expired(_) => StatusCode::GONE,
+            E::EarlierEpoch | E::Overtaken => StatusCode::SERVICE_UNAVAILABLE,
             E::PreconditionFailed { .. } | E::RulesChanged | E::HookFailed(_) => StatusCode::PRECONDITION_FAILED,
             E::Stale | E::JobTaken | E::Overloaded | E::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             E::Misconfigured(_) | E::Internal(_) | E::Unjudged(_) => StatusCode::INTERNAL_SERVER_ERROR,

@@ -8,6 +8,7 @@ mod audit;
 mod auth;
 mod branches;
 mod call;
+mod collections;
 mod commits;
 mod config;
 mod diffs;
@@ -18,6 +19,7 @@ mod imports;
 mod links;
 mod login;
 mod merges;
+mod migrations;
 mod multipart;
 mod objects;
 mod openapi;
@@ -65,7 +67,9 @@ fn private_routes() -> Routes {
         config::routes(),
         repositories::routes(),
         protection::routes(),
+        collections::routes(),
         dumps::routes(),
+        migrations::routes(),
         tags::routes(),
         branches::routes(),
         reflog::routes(),

@@ -128,7 +128,9 @@ async fn copy_part(
     let call = asking.allow(needs).await?;
     let upload = find(&call, &body.physical_address).await?.still_open()?;
     let source = call.engine.stat(&repository, &Place::Path(reference, path)).await?;
-    let content = source.content(download::copy_range(given(range).as_deref(), source.entry.size)?).await?;
+    let range = given(range);
+    let (_, content) =
+        call.engine.open_source(source, |entry| Ok(download::copy_range(range.as_deref(), entry.size)?)).await?;
     let etag = call.engine.put_part(&upload, part_number(&call), content).await?;
     Ok((StatusCode::NO_CONTENT, [(ETAG, format!("\"{etag}\""))]))
 }
@@ -170,7 +172,7 @@ async fn complete(call: Call, Payload(body): Payload<CompletePresignMultipartUpl
             call.engine.clone().complete_upload(call.actor(None), upload, completion).await?
         }
     };
-    call.written("path", Object { repository, entry })
+    call.written("path", Object::new(repository, entry))
 }
 
 /// Abort a multipart upload

@@ -37,7 +37,7 @@ impl Call {
     }
 
     /// Describes an object that was written at the path in the parameter `name`.
-    pub fn written(&self, name: &str, Object { repository, entry }: Object) -> Result<Json<ObjectStats>> {
+    pub fn written(&self, name: &str, Object { repository, entry, .. }: Object) -> Result<Json<ObjectStats>> {
         let url = self.engine.physical_address(&repository, &entry.address);
         Ok(Json(ObjectStats::object(url, self.required_text(name)?.to_owned(), entry)))
     }
@@ -133,8 +133,14 @@ async fn copy(asking: Asking, Payload(body): Payload<ObjectCopyCreation>) -> Res
     let needs = vec![read, asking.on_path(Action::WriteObject, "dest_path")?];
     let call = asking.allow(needs).await?;
     let target = call.target(&call.actor(body.force), "dest_path").await?;
-    let source = call.engine.stat(&repository, &Place::Path(reference, path)).await?;
-    let copy = call.engine.copy(&source, &target, source.entry.attributes.clone(), &call.precondition()?).await?;
+    let (mut source, precondition) =
+        (call.engine.stat(&repository, &Place::Path(reference, path)).await?, call.precondition()?);
+    let copy = loop {
+        match call.engine.copy(&source, &target, source.entry.attributes.clone(), &precondition).await {
+            Ok(copy) => break copy,
+            Err(error) => source = call.engine.find_again(&source, error).await?,
+        }
+    };
     Ok((StatusCode::CREATED, call.written("dest_path", copy)?))
 }
 

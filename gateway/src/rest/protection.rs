@@ -38,7 +38,7 @@ async fn get(call: Call) -> Result<([(HeaderName, String); 1], Rules)> {
 /// Replace the protection rules
 #[utoipa::path(put, path = "/repositories/{repository}/settings/branch_protection",
     operation_id = "setBranchProtectionRules", tag = "repositories", request_body = Vec<BranchProtectionRule>,
-    params(("If-Match", Header)),
+    params(("force", Query), ("If-Match", Header)),
     responses((status = 204)))]
 async fn set(call: Call, Payload(rules): Payload<Vec<BranchProtectionRule>>) -> Result<StatusCode> {
     call.visit.describe(serde_json::json!(rules));
@@ -49,7 +49,7 @@ async fn set(call: Call, Payload(rules): Payload<Vec<BranchProtectionRule>>) -> 
         Some(etag) => Some(etag.parse().unwrap_or(u64::MAX)),
     };
     let patterns = rules.into_iter().map(|rule| rule.pattern).collect();
-    call.engine.set_protection(&call.actor(None), &call.repository()?, patterns, version).await?;
+    call.engine.set_protection(&call.forcing_actor()?, &call.repository()?, patterns, version).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

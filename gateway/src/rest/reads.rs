@@ -9,13 +9,14 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 use varve_auth::Action;
-use varve_engine::{Listed, Object, Page, Place, Repository};
+use varve_engine::{Error, Listed, Object, Page, Place, Repository};
 use varve_model::Entry;
 
 use super::call::Call;
 use super::views::{self, Bytes, List, ObjectStats};
 use super::{Result, Routes};
 use crate::conditions::{self, Verdict};
+use crate::download::Refusal;
 use crate::{download, signed};
 
 /// Credentials with no key ask their cloud for each signature.
@@ -27,6 +28,7 @@ pub fn routes() -> Routes {
         .routes(routes!(stat))
         .routes(routes!(list))
         .routes(routes!(totals))
+        .routes(routes!(inventory))
         .routes(routes!(underlying))
         .routes(routes!(symlinks))
 }
@@ -39,8 +41,13 @@ async fn presign(call: &Call, repository: &Repository, path: &str, entry: &Entry
     call.url(call.engine.presign_read(repository, (&call.holder()?, path), entry, &signed::attachment(path)).await?)
 }
 
-async fn respond(call: &Call, object: &Object) -> Result<Response> {
-    let mut response = download::respond(object, &call.method, &call.headers).await?;
+async fn respond(call: &Call, mut object: Object) -> Result<Response> {
+    let mut response = loop {
+        match download::respond(&object, &call.method, &call.headers).await {
+            Err(Refusal::Engine(error)) => object = Box::pin(call.engine.find_again(&object, error)).await?,
+            other => break other?,
+        }
+    };
     // lakeFS never sends this, so its clients would decode the bytes and return others than were stored.
     response.headers_mut().remove(CONTENT_ENCODING);
     Ok(response)
@@ -59,7 +66,7 @@ async fn respond(call: &Call, object: &Object) -> Result<Response> {
 async fn get(call: Call) -> Result<Response> {
     let object = object(&call).await?;
     if !call.flag("presign", false)? || conditions::judge_read(&call.headers, "", &object.entry) != Verdict::Proceed {
-        return respond(&call, &object).await;
+        return respond(&call, object).await;
     }
     let (url, _) = presign(&call, &object.repository, call.required_text("path")?, &object.entry).await?;
     Ok((StatusCode::FOUND, [(LOCATION, url)]).into_response())
@@ -71,7 +78,7 @@ async fn get(call: Call) -> Result<Response> {
     params(("path", Query), ("Range", Header), ("If-None-Match", Header)),
     responses((status = 200), (status = 206), (status = 304)))]
 async fn head(call: Call) -> Result<Response> {
-    respond(&call, &object(&call).await?).await
+    respond(&call, object(&call).await?).await
 }
 
 #[derive(Clone, Copy)]
@@ -108,7 +115,7 @@ impl Detail {
     params(("path", Query), ("user_metadata", Query), ("presign", Query)),
     responses((status = 200, body = ObjectStats)))]
 async fn stat(call: Call) -> Result<Json<ObjectStats>> {
-    let (detail, Object { repository, entry }) = (Detail::of(&call)?, object(&call).await?);
+    let (detail, Object { repository, entry, .. }) = (Detail::of(&call)?, object(&call).await?);
     let path = call.required_text("path")?.to_owned();
     match detail.presign {
         true => detail.presigned(&call, &repository, path, entry).await.map(Json),
@@ -172,6 +179,24 @@ async fn totals(call: Call) -> Result<Json<PrefixTotals>> {
     let prefix = call.text("prefix").unwrap_or_default();
     let (commit, totals) = call.engine.totals(&call.repository()?, &call.reference()?, prefix).await?;
     Ok(Json(PrefixTotals { commit_id: commit.to_string(), objects: totals.objects, size_bytes: totals.bytes }))
+}
+
+/// Get a commit's listing as one Parquet file. For a branch that is its head's
+#[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/inventory",
+    operation_id = "getInventory", tag = "objects",
+    params(("prefix", Query)),
+    responses((status = 200, body = Bytes, content_type = "application/vnd.apache.parquet")))]
+async fn inventory(call: Call) -> Result<Response> {
+    let (repository, prefix) = (call.repository()?, call.text("prefix").unwrap_or_default().to_owned());
+    let mut inventory = call.engine.inventory(&repository, &call.reference()?, &prefix).await?;
+    let (name, visit) = (format!("{}.parquet", inventory.commit), call.visit.clone());
+    let file = async_stream::try_stream! {
+        let readable = visit.readable(&repository, &prefix).await.map_err(|refusal| Error::Revoked(refusal.to_string()))?;
+        while let Some(bytes) = inventory.next(&readable).await? {
+            yield bytes;
+        }
+    };
+    Ok(views::parquet(&name, file))
 }
 
 #[derive(Serialize, ToSchema)]

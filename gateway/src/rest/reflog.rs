@@ -22,7 +22,7 @@ struct ReflogEntry {
     /// `<branch>@<time>` is `commit_id`, until the next entry.
     #[schema(format = DateTime)]
     time: String,
-    /// One of create, commit, merge, revert, cherry_pick, import, rollback, hard_reset, delete and restore.
+    /// One of create, commit, merge, revert, cherry_pick, import, rollback, hard_reset, delete, restore and migration.
     operation: String,
     user: String,
     /// Empty for a creation.

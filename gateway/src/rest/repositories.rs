@@ -104,13 +104,18 @@ async fn get(call: Call) -> Result<Json<Repository>> {
     Ok(Json(view(call.engine.repository(&call.repository()?).await?)))
 }
 
-/// Delete a repository, and keep its files
+/// Delete a repository. Its files stay unless they are purged, and 202 means that this goes on
 #[utoipa::path(delete, path = "/repositories/{repository}",
     operation_id = "deleteRepository", tag = "repositories",
-    params(("force", Query)),
-    responses((status = 204)))]
+    params(("force", Query), ("purge", Query)),
+    responses((status = 202), (status = 204)))]
 async fn delete(call: Call) -> Result<StatusCode> {
-    call.engine.delete_repository(&call.forcing_actor()?, &call.repository()?).await?;
+    let (actor, repository) = (call.forcing_actor()?, call.repository()?);
+    if !call.flag("purge", false)? {
+        call.engine.delete_repository(&actor, &repository).await?;
+    } else if !call.engine.purge_repository(&actor, &repository).await? {
+        return Ok(StatusCode::ACCEPTED);
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 

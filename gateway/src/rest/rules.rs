@@ -31,7 +31,7 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
         |action: Action| action.on_identity(IdentityKind::Policy, &[ACL_POLICY, asking.segment_text("group")].concat());
     Ok(Rule::Needs(match operation {
         "getCurrentUser" | "getLakeFSVersion" | "postStatsEvents" => return Ok(Rule::AnyUser),
-        "getConfig" | "getStorageConfig" => vec![ReadConfig.on_everything()],
+        "getConfig" | "getStorageConfig" | "getGarbageCollectionConfig" => vec![ReadConfig.on_everything()],
         "listAuditRecords" => vec![ReadAuditLog.on_audit_log()],
 
         "statObject" | "getObject" | "headObject" | "getUnderlyingProperties" => vec![read(ReadObject)?],
@@ -45,7 +45,9 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
             vec![asking.on_path(WriteObject, "path")?]
         }
         "deleteObject" => vec![asking.on_path(DeleteObject, "path")?],
-        "listObjects" | "getPrefixTotals" | "diffRefs" => vec![repository(ListObjects)?.at(asking.parsed_reference()?)],
+        "listObjects" | "getPrefixTotals" | "getInventory" | "diffRefs" => {
+            vec![repository(ListObjects)?.at(asking.parsed_reference()?)]
+        }
         "diffBranch" => vec![repository(ListObjects)?.at(asking.branch()?)],
         // The files tell where each object of the folder is.
         "createSymlinkFile" => {
@@ -56,7 +58,26 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
 
         "getRepository" | "getRepositoryMetadata" => vec![repository(ReadRepository)?],
         "setRepositoryMetadata" | "deleteRepositoryMetadata" => vec![repository(UpdateRepository)?],
-        "deleteRepository" => Need::to_delete_repository(&asking.repository()?),
+        "deleteRepository" => {
+            let purges = asking.flag("purge", false)?.then_some(repository(RunGarbageCollection)?);
+            Need::to_delete_repository(&asking.repository()?).into_iter().chain(purges).collect()
+        }
+        "getGCRules" => vec![repository(GetGarbageCollectionRules)?],
+        "setGCRules" | "deleteGCRules" | "setGarbageCollectionRulesPreflight" => {
+            vec![repository(SetGarbageCollectionRules)?]
+        }
+        "startGarbageCollection" | "cancelGarbageCollection" => vec![repository(RunGarbageCollection)?],
+        "listGarbageCollectionRuns" | "getGarbageCollectionRun" | "getGarbageCollectionReport" => {
+            vec![repository(GetGarbageCollectionRuns)?]
+        }
+        "getMigratedCommit"
+        | "migrateCommit"
+        | "migrateBranch"
+        | "migrateTag"
+        | "deleteMigratedBranch"
+        | "deleteMigratedTag"
+        | "storeMigratedFile"
+        | "finishMigration" => Need::to_migrate(&asking.repository()?),
         "getBranchProtectionRules" | "internalGetBranchProtectionRules" => vec![repository(GetBranchProtectionRules)?],
         "setBranchProtectionRules" | "createBranchProtectionRulePreflight" => {
             vec![repository(SetBranchProtectionRules)?]

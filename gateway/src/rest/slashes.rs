@@ -31,6 +31,7 @@ const AFTER_REF: &[&str] = &[
     "/objects/stat",
     "/objects/ls",
     "/objects",
+    "/inventory",
     "/commits",
     "/symlink",
 ];

@@ -12,7 +12,7 @@ use crate::router::Shared;
 
 const OWN_FILES: &str = "it is about lakeFS's own range and metarange files, and Varve's have another format";
 const PRINCIPALS: &str = "users log in with an access key or by OpenID Connect, and not as AWS principals";
-const GC: &str = "it collects no garbage";
+const GC: &str = "it prepares files for lakeFS's Spark job, and Varve collects garbage itself: see `varve gc run`";
 
 const REASONS: &[(&str, &str)] = &[
     ("/repositories/{repository}/metadata/object/{type}/{id}", OWN_FILES),
@@ -22,9 +22,9 @@ const REASONS: &[(&str, &str)] = &[
     ("/usage-report/summary", "it counts calls for lakeFS's billing, and Varve keeps no such count"),
     ("/auth/external/{*rest}", PRINCIPALS),
     ("/auth/users/{user}/external/{*rest}", PRINCIPALS),
-    ("/repositories/{repository}/settings/gc_rules", GC),
-    ("/repositories/{repository}/gc/{*rest}", GC),
-    ("/config/garbage-collection", GC),
+    ("/repositories/{repository}/gc/prepare_commits", GC),
+    ("/repositories/{repository}/gc/prepare_commits/{*rest}", GC),
+    ("/repositories/{repository}/gc/prepare_uncommited", GC),
 ];
 
 pub fn routes() -> Router<Arc<Shared>> {

@@ -1,8 +1,10 @@
 //! The JSON that several operations share. A field that lakeFS requires is never null, and times are seconds.
 
 use axum::Json;
+use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use http::header::CONTENT_TYPE;
+use futures::{Stream, TryStreamExt};
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -11,6 +13,8 @@ use varve_model::{CommitId, Entry, Metadata, TreeId};
 
 use super::Failure;
 use super::call::PAGE_ITEMS;
+use crate::router::log_fault;
+use crate::signed::attachment;
 
 const TYPICAL_ITEM_BYTES: usize = 448;
 
@@ -23,6 +27,13 @@ pub struct TextMap(pub Metadata);
 #[schema(value_type = String, format = Binary)]
 #[expect(dead_code)]
 pub struct Bytes(Vec<u8>);
+
+/// An error breaks the connection, and leaves the file without the footer that any reader needs.
+pub fn parquet(name: &str, file: impl Stream<Item = Result<bytes::Bytes, Error>> + Send + 'static) -> Response {
+    let headers =
+        [(CONTENT_TYPE, "application/vnd.apache.parquet".to_owned()), (CONTENT_DISPOSITION, attachment(name))];
+    (headers, Body::from_stream(file.inspect_err(log_fault))).into_response()
+}
 
 #[derive(Serialize, Deserialize, ToSchema, Default, PartialEq, Eq)]
 #[serde(rename_all = "snake_case")]

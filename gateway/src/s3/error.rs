@@ -63,14 +63,15 @@ pub fn from_engine(error: Error) -> S3Error {
         E::TooLarge(_) => Code::EntityTooLarge,
         E::BadDigest(_) => Code::BadDigest,
         E::Body(cause) => return from_body(cause),
-        E::DataGone(_) => return custom(StatusCode::GONE, "Gone", error.to_string()),
+        E::DataGone(_) | E::Expired(_) => return custom(StatusCode::GONE, "Gone", error.to_string()),
         E::Exists { .. } | E::NameClash(_) | E::Conflict { .. } | E::RevertNeedsParent => Code::OperationAborted,
         E::WouldOverwrite(_) | E::Contended | E::ActivityDone | E::IdentityExists(_) | E::LastAdmin => {
             Code::OperationAborted
         }
+        E::CollectionUnderWay(_) | E::ChangedSinceMigration(_) | E::DraftMoved => Code::OperationAborted,
         E::NothingToCommit | E::NoChanges | E::DirtyBranch(_) => Code::InvalidRequest,
         E::Revoked(_) => Code::AccessDenied,
-        E::Stale | E::JobTaken | E::Overloaded => Code::SlowDown,
+        E::Stale | E::JobTaken | E::Overloaded | E::EarlierEpoch | E::Overtaken => Code::SlowDown,
         E::Unavailable(_) => Code::ServiceUnavailable,
         E::Misconfigured(_) | E::Internal(_) | E::Unjudged(_) => Code::InternalError,
     };

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use varve_engine::{Content, NewUpload, Part, Upload};
 
 use super::checksum::{self, Algorithm, Digests};
-use super::error::{from_engine, invalid};
+use super::error::from_engine;
 use super::gate::Gate;
 use super::{attributes, list, timestamp, write};
 use crate::download;
@@ -78,9 +78,12 @@ pub async fn upload_part(
 pub async fn copy_part(gate: &Gate, request: S3Request<UploadPartCopyInput>) -> S3Result<UploadPartCopyOutput> {
     let input = request.input;
     let upload = find(gate, &input.bucket, &input.key, &input.upload_id).await?;
-    let source = write::copy_source(gate, &input.copy_source, &request.headers).await?;
-    let range = download::copy_range(input.copy_source_range.as_deref(), source.entry.size).map_err(invalid)?;
-    let content = source.content(range).await.map_err(from_engine)?;
+    let source = write::copy_source(gate, &input.copy_source).await?;
+    let opened = gate.engine.open_source(source, |entry| {
+        write::check_source(&request.headers, entry)?;
+        Ok(download::copy_range(input.copy_source_range.as_deref(), entry.size)?)
+    });
+    let (_, content) = opened.await.map_err(from_engine)?;
     let content = checksum::hashed(content, Vec::new(), &upload.record.checksum_algorithm, || None)?;
     let part = add_part(gate, &upload, input.part_number, content).await?;
     let [checksum_crc32, checksum_crc32c, checksum_crc64nvme, checksum_sha1, checksum_sha256] =

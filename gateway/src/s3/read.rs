@@ -14,6 +14,7 @@ use varve_model::{Entry, PartRun};
 use super::error::{custom, from_engine, from_refusal, from_visit, invalid};
 use super::gate::Gate;
 use super::{access, attributes, checksum};
+use crate::download::Refusal;
 use crate::headers::{set_header, text};
 use crate::query::{Query, percent_decode};
 use crate::router::Shared;
@@ -70,7 +71,7 @@ impl Reads {
 }
 
 /// Turns a request for one part into one for its range. An object that was not uploaded in parts has one.
-fn ask_for_part(headers: &mut HeaderMap, entry: &Entry, number: &str) -> S3Result<()> {
+fn ask_for_part(headers: &HeaderMap, entry: &Entry, number: &str) -> S3Result<HeaderMap> {
     let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
     let index = index.filter(|_| !headers.contains_key(RANGE));
     let index =
@@ -80,10 +81,11 @@ fn ask_for_part(headers: &mut HeaderMap, entry: &Entry, number: &str) -> S3Resul
     let no_such =
         || custom(StatusCode::RANGE_NOT_SATISFIABLE, "InvalidPartNumber", "the object has no such part".into());
     let size = sizes.next().ok_or_else(no_such)?;
+    let mut headers = headers.clone();
     if entry.size > 0 {
-        set_header(headers, RANGE, &format!("bytes={start}-{}", start + size.max(1) - 1));
+        set_header(&mut headers, RANGE, &format!("bytes={start}-{}", start + size.max(1) - 1));
     }
-    Ok(())
+    Ok(headers)
 }
 
 async fn find(gate: &Gate, bucket: &str, key: &str) -> S3Result<(Object, String)> {
@@ -113,16 +115,25 @@ impl S3Route for Reads {
         access::check_caller(&self.0, &visit, request.credentials.as_ref(), &request.headers)
     }
 
-    async fn call(&self, mut request: S3Request<Body>) -> S3Result<S3Response<Body>> {
+    async fn call(&self, request: S3Request<Body>) -> S3Result<S3Response<Body>> {
         let (bucket, key) = self.bucket_and_key(&request.uri, &request.headers).ok_or_else(|| s3_error!(InvalidURI))?;
         let gate = Gate::new(&self.0.engine, &request)?;
-        let ((object, path), query) = (find(&gate, &bucket, &key).await?, Query::of(&request.uri).map_err(invalid)?);
+        let ((mut object, path), query) =
+            (find(&gate, &bucket, &key).await?, Query::of(&request.uri).map_err(invalid)?);
         if let Some(redirect) = self.redirect(&gate, &request, &path, &object).await? {
             return Ok(redirect);
         }
-        let (entry, part) = (&object.entry, query.get("partNumber"));
-        part.map(|number| ask_for_part(&mut request.headers, entry, number)).transpose()?;
-        let response = download::respond(&object, &request.method, &request.headers).await.map_err(from_refusal)?;
+        let part = query.get("partNumber");
+        let response = loop {
+            let of_part = part.map(|number| ask_for_part(&request.headers, &object.entry, number)).transpose()?;
+            match download::respond(&object, &request.method, of_part.as_ref().unwrap_or(&request.headers)).await {
+                Err(Refusal::Engine(error)) => {
+                    object = Box::pin(gate.engine.find_again(&object, error)).await.map_err(from_engine)?
+                }
+                other => break other.map_err(from_refusal)?,
+            }
+        };
+        let entry = &object.entry;
         let (mut parts, body) = response.into_parts();
         attributes::add_metadata(&mut parts.headers, &entry.attributes.metadata);
         if part.is_some() && !entry.parts.is_empty() {

@@ -9,7 +9,7 @@ use s3s::dto::{
 };
 use s3s::{S3ErrorCode, S3Request, S3Response, S3Result, s3_error};
 use varve_auth::Action;
-use varve_engine::{Error, Object, Place, Precondition, Target};
+use varve_engine::{Engine, Error, Object, Place, Precondition, Target};
 use varve_model::Entry;
 
 use super::error::from_engine;
@@ -53,18 +53,17 @@ fn source_key(source: &CopySource) -> S3Result<(&str, &str)> {
     }
 }
 
-fn check_source(headers: &HeaderMap, entry: &Entry) -> Result<(), Error> {
+pub fn check_source(headers: &HeaderMap, entry: &Entry) -> Result<(), Error> {
     match conditions::judge_read(headers, "x-amz-copy-source-", entry) {
         Verdict::Proceed => Ok(()),
         _ => Err(Error::PreconditionFailed { path: "the copy's source".into(), exists: true }),
     }
 }
 
-pub async fn copy_source(gate: &Gate, source: &CopySource, headers: &HeaderMap) -> S3Result<Object> {
+/// Its conditions are judged where it is used, since it may be looked up again.
+pub async fn copy_source(gate: &Gate, source: &CopySource) -> S3Result<Object> {
     let (bucket, key) = source_key(source)?;
-    let (object, _) = gate.read(bucket, key).await?.map_err(from_engine)?;
-    check_source(headers, &object.entry).map_err(from_engine)?;
-    Ok(object)
+    Ok(gate.read(bucket, key).await?.map_err(from_engine)?.0)
 }
 
 pub async fn copy(gate: &Gate, request: S3Request<CopyObjectInput>) -> S3Result<CopyObjectOutput> {
@@ -87,23 +86,31 @@ pub async fn copy(gate: &Gate, request: S3Request<CopyObjectInput>) -> S3Result<
         }
         algorithm if source_key(&input.copy_source)?.0 != input.bucket => {
             // The bytes pass through here, and the copy has no parts, so its checksum is computed afresh.
-            let source = copy_source(gate, &input.copy_source, &headers).await?;
+            let whole = |entry: &Entry| check_source(&headers, entry).map(|()| 0..entry.size);
+            let source = copy_source(gate, &input.copy_source).await?;
+            let (source, content) = engine.open_source(source, whole).await.map_err(from_engine)?;
             let kept = source.entry.checksum.as_ref().map_or("", |kept| &kept.algorithm);
-            let content = source.content(0..source.entry.size).await.map_err(from_engine)?;
             let (content, _) =
                 checksum::hashed(content, Vec::new(), algorithm.as_ref().map_or(kept, |name| name.as_str()), || None)?;
             engine.put(&target, content, attributes(&source.entry), &precondition).await
         }
         algorithm => {
-            let mut source = copy_source(gate, &input.copy_source, &headers).await?;
-            // Reading takes time, and what is written to the key meanwhile must not be replaced by its old bytes.
-            let unchanged = Precondition::Entry(source.entry.clone());
-            let precondition =
-                if onto_itself && matches!(precondition, Precondition::None) { unchanged } else { precondition };
-            if let Some(algorithm) = algorithm {
-                give_checksum(&mut source, algorithm.as_str()).await?;
+            let mut source = copy_source(gate, &input.copy_source).await?;
+            loop {
+                let mut stored = source.entry.clone();
+                if let Some(algorithm) = &algorithm {
+                    (source, stored) = with_checksum(engine, source, algorithm.as_str()).await?;
+                }
+                check_source(&headers, &stored).map_err(from_engine)?;
+                // Reading takes time, and what is written to the key meanwhile must not be replaced by its old bytes.
+                let unchanged = Precondition::Entry(stored);
+                let precondition =
+                    if onto_itself && matches!(precondition, Precondition::None) { &unchanged } else { &precondition };
+                match engine.copy(&source, &target, attributes(&source.entry), precondition).await {
+                    Err(error) => source = engine.find_again(&source, error).await.map_err(from_engine)?,
+                    copied => break copied,
+                }
             }
-            engine.copy(&source, &target, attributes(&source.entry), &precondition).await
         }
     };
     let entry = copy.map_err(from_engine)?.entry;
@@ -122,16 +129,18 @@ pub async fn copy(gate: &Gate, request: S3Request<CopyObjectInput>) -> S3Result<
     Ok(CopyObjectOutput { copy_object_result: Some(result), ..Default::default() })
 }
 
-/// Reads the object, unless it has such a checksum already.
-async fn give_checksum(object: &mut Object, algorithm: &str) -> S3Result<()> {
-    if object.entry.checksum.as_ref().is_none_or(|kept| !kept.algorithm.eq_ignore_ascii_case(algorithm)) {
-        let content = object.content(0..object.entry.size).await.map_err(from_engine)?;
-        let (content, _) = checksum::hashed(content, Vec::new(), algorithm, || None)?;
-        let read = content.body.try_for_each(async |_| Ok(())).await;
-        read.map_err(|cause| from_engine(varve_blockstore::Error::Body(cause).into()))?;
-        object.entry.checksum = content.checksum.get().cloned();
+/// Reads the object, unless it has such a checksum already. Also returns its entry as that is stored.
+async fn with_checksum(engine: &Engine, object: Object, algorithm: &str) -> S3Result<(Object, Entry)> {
+    if object.entry.checksum.as_ref().is_some_and(|kept| kept.algorithm.eq_ignore_ascii_case(algorithm)) {
+        let stored = object.entry.clone();
+        return Ok((object, stored));
     }
-    Ok(())
+    let (mut object, content) = engine.open_source(object, |entry| Ok(0..entry.size)).await.map_err(from_engine)?;
+    let ((content, _), stored) = (checksum::hashed(content, Vec::new(), algorithm, || None)?, object.entry.clone());
+    let read = content.body.try_for_each(async |_| Ok(())).await;
+    read.map_err(|cause| from_engine(varve_blockstore::Error::Body(cause).into()))?;
+    object.entry.checksum = content.checksum.get().cloned();
+    Ok((object, stored))
 }
 
 /// The outer error is not about the key.

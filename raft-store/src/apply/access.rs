@@ -13,9 +13,14 @@ pub fn repository(txn: &Transaction<'_>, id: u64) -> Result<Repository> {
 }
 
 /// A branch that the command's actor may change in this way, or write to if there is no cause.
-pub fn branch(txn: &Transaction<'_>, repository: u64, name: &str, cause: Option<Cause>) -> Result<Branch> {
+pub fn branch(
+    txn: &Transaction<'_>,
+    repository: u64,
+    name: &str,
+    cause: Option<Cause>,
+) -> Result<(Repository, Branch)> {
     let repository = txn.repository(repository)?;
     let branch = txn.branch_of(&repository, name)?;
     txn.actor.check_change(cause, repository.protects(name), repository.read_only)?;
-    Ok(branch)
+    Ok((repository, branch))
 }

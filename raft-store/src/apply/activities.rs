@@ -1,19 +1,19 @@
-//! Imports, dumps and restores. Whatever an activity changes is refused once it is done, so a cancellation that is
-//! acknowledged holds, and a worker that has lost its lease can do nothing twice.
+//! Imports, dumps, restores and runs of garbage collection. Whatever an activity changes is refused once it is done, so
+//! a cancellation that is acknowledged holds, and a worker that has lost its lease can do nothing twice.
 
 use varve_proto::activity::Kind;
 use varve_proto::refusal::Reason;
 use varve_proto::{
-    Activity, AuditEvent, BeginActivity, Branch, Cause, CreateBranch, LoadRefs, Progress, Queue, ReportProgress,
-    RepositoryMetadata, Task,
+    Activity, AuditEvent, BeginActivity, Branch, CANCELED, COLLECTION_RETENTION_MS, CancelActivity, Cause,
+    CreateBranch, Job, LoadRefs, Progress, Queue, ReportProgress, Repository, RepositoryMetadata,
 };
 
-use super::{access, expiry, jobs, refs, repositories};
+use super::{access, collection, expiry, jobs, refs, repositories};
 use crate::keys;
 use crate::records::{Failure, Records, Result, refusal, required};
 use crate::transaction::Transaction;
 
-/// In all repositories together.
+/// In all repositories together. Garbage collection is apart: it has one run a repository.
 const UNFINISHED: usize = 1024;
 /// How long the result can be asked for.
 const RETENTION_MS: u64 = 7 * 24 * 60 * 60 * 1000;
@@ -28,6 +28,7 @@ pub fn begin(txn: &mut Transaction<'_>, command: BeginActivity) -> Result<()> {
             txn.put(keys::imports(repository).key(&activity.id), &std::mem::take(import));
         }
         Kind::Dump(_) => txn.repository(repository).map(drop)?,
+        Kind::Collection(run) => collection::begin(txn, repository, &activity.id, run)?,
         Kind::Restore(_) => {
             let default_branch = access::repository(txn, repository)?.default_branch;
             if txn.has(&keys::branches(repository).key(default_branch))?
@@ -39,22 +40,30 @@ pub fn begin(txn: &mut Transaction<'_>, command: BeginActivity) -> Result<()> {
         }
     }
     command.sources.iter().try_for_each(|source| repositories::check_source(txn, source))?;
-    if txn.scan(keys::schedule(Queue::Activities).all()).nth(UNFINISHED - 1).transpose()?.is_some() {
+    let (task, queue) = (activity.task(repository), keys::schedule(Queue::Activities));
+    if task.queue() == Queue::Activities && txn.scan(queue.all()).nth(UNFINISHED - 1).transpose()?.is_some() {
         return Err(refusal(Reason::TooManyActivities, ""));
     }
-    jobs::schedule(txn, Task::activity(repository, &activity.id), 0)?;
+    jobs::schedule(txn, task, 0)?;
     // An import has a step for each of its sources, and the first is the one about its branch.
     let origin = txn
         .audit
         .as_ref()
         .map(|event| AuditEvent { steps: event.steps.iter().take(1).cloned().collect(), ..event.clone() });
-    save(txn, repository, Activity { actor: Some(txn.actor.clone()), origin, ..activity }, Progress::default())
+    let activity = Activity { actor: Some(txn.actor.clone()), origin, begun_ms: txn.now_ms, ..activity };
+    save(txn, repository, activity, Progress::default())
 }
 
 pub fn report(txn: &mut Transaction<'_>, command: ReportProgress) -> Result<()> {
-    let mut activity = unfinished(txn, command.repository, &command.activity)?;
+    let mut activity = held(txn, command.repository, &command.activity, command.claim)?;
     command.sources.iter().try_for_each(|source| repositories::check_source(txn, source))?;
     let progress = command.progress.or(activity.progress.take()).unwrap_or_default();
+    save(txn, command.repository, activity, progress)
+}
+
+pub fn cancel(txn: &mut Transaction<'_>, command: CancelActivity) -> Result<()> {
+    let mut activity = unfinished(txn, command.repository, &command.activity)?;
+    let progress = Progress { done: true, error: CANCELED.to_owned(), ..activity.progress.take().unwrap_or_default() };
     save(txn, command.repository, activity, progress)
 }
 
@@ -95,7 +104,12 @@ pub fn load_refs(txn: &mut Transaction<'_>, command: LoadRefs) -> Result<()> {
         }
     }
     record(txn, &activity, loaded, Vec::new());
-    if command.last { save(txn, repository, activity, Progress { done: true, ..Progress::default() }) } else { Ok(()) }
+    if !command.last {
+        return Ok(());
+    }
+    // The files of the repository that was dumped are this one's now.
+    txn.put(keys::repository(repository), &Repository { owned_from_ms: 0, ..txn.repository(repository)? });
+    save(txn, repository, activity, Progress { done: true, ..Progress::default() })
 }
 
 /// No request is there when an activity changes refs, so the one that began it is named.
@@ -109,15 +123,27 @@ fn unfinished(txn: &Transaction<'_>, repository: u64, id: &str) -> Result<Activi
     if done { Err(refusal(Reason::ActivityDone, id)) } else { Ok(activity) }
 }
 
+/// An unfinished activity, whose job nobody has claimed since `claim`.
+pub fn held(txn: &Transaction<'_>, repository: u64, id: &str, claim: u64) -> Result<Activity> {
+    let activity = unfinished(txn, repository, id)?;
+    let job = txn.get::<Job>(&keys::job(&activity.task(repository)))?;
+    if job.is_some_and(|job| job.claim == claim) { Ok(activity) } else { Err(refusal(Reason::JobTaken, "")) }
+}
+
 fn save(txn: &mut Transaction<'_>, repository: u64, activity: Activity, progress: Progress) -> Result<()> {
     let key = keys::activities(repository).key(&activity.id);
     if progress.done {
-        jobs::remove(txn, &Task::activity(repository, &activity.id))?;
-        txn.delete(match activity.kind {
-            Some(Kind::Restore(_)) => keys::restore_under_way(repository),
-            _ => keys::imports(repository).key(&activity.id),
-        });
-        expiry::forget_after(txn, repository, &key, RETENTION_MS)?;
+        jobs::remove(txn, &activity.task(repository))?;
+        let mut retention_ms = RETENTION_MS;
+        match activity.kind {
+            Some(Kind::Collection(_)) => {
+                retention_ms = COLLECTION_RETENTION_MS;
+                collection::end(txn, repository)?;
+            }
+            Some(Kind::Restore(_)) => txn.delete(keys::restore_under_way(repository)),
+            _ => txn.delete(keys::imports(repository).key(&activity.id)),
+        }
+        expiry::forget_after(txn, repository, &key, retention_ms)?;
     }
     txn.put(key, &Activity { progress: Some(progress), updated_ms: txn.now_ms, ..activity });
     Ok(())

@@ -22,7 +22,14 @@ pub fn install(txn: &mut Transaction<'_>, command: Install) -> Result<Installati
 }
 
 pub fn attach(txn: &mut Transaction<'_>, command: Attach) -> Result<()> {
-    let Attach { id, backup_interval_ms, reflog_retention_ms, audit_archive_interval_ms, audit_retention_ms } = command;
+    let Attach {
+        id,
+        backup_interval_ms,
+        reflog_retention_ms,
+        audit_archive_interval_ms,
+        audit_retention_ms,
+        collections,
+    } = command;
     let installation = load(txn)?;
     // A backup was restored while the gateway was starting.
     if installation.id != id {
@@ -34,11 +41,13 @@ pub fn attach(txn: &mut Transaction<'_>, command: Attach) -> Result<()> {
         reflog_retention_ms,
         audit_archive_interval_ms,
         audit_retention_ms,
+        collections,
         ..installation
     };
     txn.put(keys::INSTALLATION, &installation);
     txn.put(keys::ATTACHED, &true);
     jobs::schedule_backup(txn)?;
+    jobs::schedule_collections(txn)?;
     Ok(jobs::schedule_archiving(txn)?)
 }
 

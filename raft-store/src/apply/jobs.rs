@@ -28,11 +28,17 @@ fn schedule_within(txn: &mut Transaction<'_>, task: Task, delay_ms: u64) -> io::
     schedule(txn, task, delay_ms)
 }
 
+/// Never, if the interval is 0.
+fn schedule_every(txn: &mut Transaction<'_>, task: Task, interval_ms: u64) -> io::Result<()> {
+    if interval_ms == 0 { remove(txn, &task) } else { schedule_within(txn, task, interval_ms) }
+}
+
 pub fn schedule_backup(txn: &mut Transaction<'_>) -> io::Result<()> {
-    match installation::load(txn)?.backup_interval_ms {
-        0 => remove(txn, &Task::back_up()),
-        interval_ms => schedule_within(txn, Task::back_up(), interval_ms),
-    }
+    schedule_every(txn, Task::back_up(), installation::load(txn)?.backup_interval_ms)
+}
+
+pub fn schedule_collections(txn: &mut Transaction<'_>) -> io::Result<()> {
+    schedule_every(txn, Task::begin_collections(), installation::load(txn)?.collections.unwrap_or_default().interval_ms)
 }
 
 /// At once, if a closed segment is waiting.
@@ -75,7 +81,7 @@ pub fn claim(txn: &mut Transaction<'_>, command: ClaimJob) -> Result<Job> {
 
 pub fn finish(txn: &mut Transaction<'_>, command: FinishJob) -> Result<()> {
     let task = required(command.task, "task")?;
-    take(txn, &task, |job| job.claim == command.claim)?;
+    let job = take(txn, &task, |job| job.claim == command.claim)?;
     match &task.kind {
         // What was staged while the job ran could not schedule another.
         Some(task::Kind::CompactBranch(name)) => {
@@ -84,7 +90,8 @@ pub fn finish(txn: &mut Transaction<'_>, command: FinishJob) -> Result<()> {
         }
         // The holder gave way to another gateway, which may die before it purges.
         Some(task::Kind::RemoveRepository(_)) if txn.has(&keys::repository(task.repository))? => {
-            Ok(schedule(txn, task, JOB_LEASE_MS)?)
+            save(txn, task, JOB_LEASE_MS, 0, job.attempts);
+            Ok(())
         }
         // Only the record of its run, or the end of its repository, ends an order.
         Some(task::Kind::RunHooks(id)) if txn.has(&keys::run_orders(task.repository).key(id))? => {
@@ -92,6 +99,7 @@ pub fn finish(txn: &mut Transaction<'_>, command: FinishJob) -> Result<()> {
         }
         Some(task::Kind::ForgetRun(id)) => Ok(hooks::forget(txn, task.repository, id)?),
         Some(task::Kind::BackUp(_)) => Ok(schedule_backup(txn)?),
+        Some(task::Kind::BeginCollections(_)) => Ok(schedule_collections(txn)?),
         Some(task::Kind::ArchiveAudit(_)) => Ok(schedule_archiving(txn)?),
         _ => Ok(()),
     }

@@ -4,7 +4,7 @@ use varve_proto::land::Head;
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, Cause, Generation, KeyRange, Land};
 
-use super::{access, activities, pulls, reflog, refs};
+use super::{access, activities, collection, pulls, reflog, refs};
 use crate::keys;
 use crate::planted::Bug;
 use crate::records::{Records, Result, refusal};
@@ -12,13 +12,14 @@ use crate::transaction::Transaction;
 
 pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
     let (repository, cause) = (command.repository, command.cause());
-    let mut branch = access::branch(txn, repository, &command.branch, Some(cause))?;
+    let (record, mut branch) = access::branch(txn, repository, &command.branch, Some(cause))?;
     if !is_as_planned(&branch, &command) && !Bug::NoVersionCheck.is_planted() {
         return Err(refusal(Reason::Stale, branch.name));
     }
-    if command.require_unprotected && txn.repository(repository)?.protects(&branch.name) {
+    if command.require_unprotected && record.protects(&branch.name) {
         return Err(refusal(Reason::Stale, branch.name));
     }
+    command.sources.iter().try_for_each(|id| collection::source(txn, repository, id).map(drop))?;
     for consumed in branch.sealed.extract_if(.., |generation| generation.number <= command.consumed) {
         txn.clear(keys::staged(repository, consumed.number).all())?;
     }
@@ -38,7 +39,7 @@ pub fn land(txn: &mut Transaction<'_>, command: Land) -> Result<()> {
     if let Some(head) = command.head {
         let commit = match head {
             Head::NewCommit(commit) => refs::add_commit(txn, repository, &commit).map(|()| commit)?,
-            Head::ExistingCommit(id) => txn.commit(repository, &id)?,
+            Head::ExistingCommit(id) => collection::source(txn, repository, &id)?,
         };
         if !command.attempt.is_empty() {
             txn.delete(keys::candidates(repository, &commit.id).key(&command.attempt));

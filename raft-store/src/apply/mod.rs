@@ -3,12 +3,14 @@
 mod access;
 mod activities;
 mod audit;
+mod collection;
 mod expiry;
 mod hooks;
 mod identities;
 mod installation;
 mod jobs;
 mod land;
+mod migration;
 mod pulls;
 mod reflog;
 mod refs;
@@ -129,15 +131,19 @@ fn dispatch(txn: &mut Transaction<'_>, kind: command::Kind) -> Result<outcome::K
         C::Land(command) => land::land(txn, command).map(done),
         C::OpenUpload(command) => uploads::open(txn, command).map(done),
         C::RecordPart(command) => uploads::record_part(txn, command).map(done),
-        C::AbortUpload(command) => uploads::close(txn, command.repository, &command.upload, None).map(done),
+        C::AbortUpload(command) => uploads::close(txn, command.repository, &command.upload, None).map(drop).map(done),
         C::CreatePullRequest(command) => pulls::create(txn, command).map(done),
         C::UpdatePullRequest(command) => pulls::update(txn, command).map(done),
         C::BeginActivity(command) => activities::begin(txn, command).map(done),
         C::ReportProgress(command) => activities::report(txn, command).map(done),
+        C::CancelActivity(command) => activities::cancel(txn, command).map(done),
         C::LoadRefs(command) => activities::load_refs(txn, command).map(done),
         C::Propose(command) => hooks::propose(txn, command).map(done),
         C::Withdraw(command) => hooks::withdraw(txn, command).map(done),
         C::RecordRun(command) => hooks::record(txn, command).map(done),
+        C::SetRetention(command) => collection::set_retention(txn, command).map(done),
+        C::Collect(command) => collection::collect(txn, command),
+        C::Migrate(command) => migration::migrate(txn, command).map(done),
         C::ClaimJob(command) => jobs::claim(txn, command).map(O::Job),
         C::FinishJob(command) => jobs::finish(txn, command).map(done),
     }

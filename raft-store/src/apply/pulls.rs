@@ -2,6 +2,7 @@ use varve_proto::pull_request::Status;
 use varve_proto::refusal::Reason;
 use varve_proto::{CreatePullRequest, PullRequest, UpdatePullRequest};
 
+use super::collection;
 use crate::keys;
 use crate::records::{Records, Result, refusal, required};
 use crate::transaction::Transaction;
@@ -22,6 +23,10 @@ pub fn update(txn: &mut Transaction<'_>, command: UpdatePullRequest) -> Result<(
         }
         pull.set_status(command.status());
         pull.closed_ms = if pull.status() == Status::Open { 0 } else { txn.now_ms };
+        // It keeps the last head of a branch that has been deleted.
+        if pull.status() == Status::Open {
+            collection::drop_plan(txn, command.repository)?;
+        }
     }
     pull.title = command.title.unwrap_or(pull.title);
     pull.description = command.description.unwrap_or(pull.description);

@@ -5,7 +5,7 @@ use std::io;
 
 use varve_proto::{Branch, Cause, ReflogEntry};
 
-use super::{expiry, installation};
+use super::{collection, expiry, installation};
 use crate::keys;
 use crate::records::Records;
 use crate::transaction::Transaction;
@@ -30,6 +30,7 @@ pub fn record(
         hidden: branch.hidden,
     };
     txn.audit_commit(&branch.head);
+    collection::note_pointed_at(txn, repository, &[&entry.before, &entry.after])?;
     let key = log.key(keys::moment(entry.time_ms, entry.number));
     let mut expiring = None;
     if entry.before.is_empty() {

@@ -1,8 +1,8 @@
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, Cause, Commit, CreateBranch, CreateTag, DeleteBranch, DeleteTag, ForkBranch, Generation};
-use varve_proto::{ReflogEntry, RestoreBranch, Tag};
+use varve_proto::{ReflogEntry, Repository, RestoreBranch, Tag};
 
-use super::{access, hooks, reflog};
+use super::{access, collection, hooks, reflog};
 use crate::keys;
 use crate::records::{Records, Result, refusal, required, text};
 use crate::transaction::Transaction;
@@ -21,7 +21,7 @@ pub fn add_branch(txn: &mut Transaction<'_>, command: CreateBranch, cause: Cause
         return Err(refusal(Reason::BranchExists, name));
     }
     check_directory_rule(txn, repository, &name)?;
-    let commit = txn.commit(repository, &commit)?;
+    let commit = collection::source(txn, repository, &commit)?;
     txn.put(keys::branch_folders(repository).key(format!("{name}/")), &hidden);
     let branch = Branch {
         name,
@@ -33,6 +33,7 @@ pub fn add_branch(txn: &mut Transaction<'_>, command: CreateBranch, cause: Cause
         open: Some(new_generation(txn, repository)?),
         hidden,
         may_have_actions: commit.has_actions,
+        migrated_version: 0,
     };
     save_branch(txn, repository, &branch);
     reflog::record(txn, repository, &branch, Vec::new(), cause)?;
@@ -59,17 +60,26 @@ pub fn restore_branch(txn: &mut Transaction<'_>, RestoreBranch { repository, nam
 }
 
 pub fn delete_branch(txn: &mut Transaction<'_>, DeleteBranch { repository, name }: DeleteBranch) -> Result<()> {
-    if access::repository(txn, repository)?.default_branch == name {
+    let record = access::repository(txn, repository)?;
+    let branch = txn.branch_of(&record, &name)?;
+    remove_branch(txn, &record, &branch)?;
+    hooks::require_judged(txn, &branch.head, branch.may_have_actions)
+}
+
+/// With no regard to hooks.
+pub fn remove_branch(txn: &mut Transaction<'_>, repository: &Repository, branch: &Branch) -> Result<()> {
+    let (id, name) = (repository.id, &branch.name);
+    if repository.default_branch == *name {
         return Err(refusal(Reason::DefaultBranch, name));
     }
-    let branch = txn.branch(repository, &name)?;
-    hooks::require_judged(txn, &branch.head, branch.may_have_actions)?;
-    for generation in branch.generations() {
-        txn.clear(keys::staged(repository, generation.number).all())?;
-    }
-    txn.delete(keys::branches(repository).key(&name));
-    txn.delete(keys::branch_folders(repository).key(format!("{name}/")));
-    Ok(reflog::record(txn, repository, &branch, branch.head.clone(), Cause::Delete)?)
+    drop_staged(txn, id, branch)?;
+    txn.delete(keys::branches(id).key(name));
+    txn.delete(keys::branch_folders(id).key(format!("{name}/")));
+    Ok(reflog::record(txn, id, branch, branch.head.clone(), Cause::Delete)?)
+}
+
+pub fn drop_staged(txn: &mut Transaction<'_>, repository: u64, branch: &Branch) -> Result<()> {
+    Ok(branch.generations().try_for_each(|generation| txn.clear(keys::staged(repository, generation.number).all()))?)
 }
 
 pub fn create_tag(txn: &mut Transaction<'_>, CreateTag { repository, tag }: CreateTag) -> Result<()> {
@@ -85,7 +95,8 @@ pub fn add_tag(txn: &mut Transaction<'_>, repository: u64, tag: Tag) -> Result<C
         return Err(refusal(Reason::TagExists, tag.name));
     }
     check_directory_rule(txn, repository, &tag.name)?;
-    let commit = txn.commit(repository, &tag.commit)?;
+    let commit = collection::source(txn, repository, &tag.commit)?;
+    collection::note_pointed_at(txn, repository, &[&tag.commit])?;
     txn.audit_commit(&tag.commit);
     txn.put(key, &tag);
     Ok(commit)
@@ -93,12 +104,16 @@ pub fn add_tag(txn: &mut Transaction<'_>, repository: u64, tag: Tag) -> Result<C
 
 pub fn delete_tag(txn: &mut Transaction<'_>, DeleteTag { repository, name }: DeleteTag) -> Result<()> {
     access::repository(txn, repository)?;
-    let key = keys::tags(repository).key(&name);
-    let tag = txn.get::<Tag>(&key)?.ok_or_else(|| refusal(Reason::TagNotFound, name))?;
+    let tag = txn.tag(repository, &name)?;
     hooks::require_judged(txn, &tag.commit, txn.commit(repository, &tag.commit)?.has_actions)?;
+    remove_tag(txn, repository, &tag)
+}
+
+/// With no regard to hooks.
+pub fn remove_tag(txn: &mut Transaction<'_>, repository: u64, tag: &Tag) -> Result<()> {
     txn.audit_commit(&tag.commit);
-    txn.delete(key);
-    Ok(())
+    txn.delete(keys::tags(repository).key(&tag.name));
+    Ok(collection::note_pointed_at(txn, repository, &[&tag.commit])?)
 }
 
 /// No ref's name may be a directory of another's, so that `<ref>/<path>` splits in only one way.

@@ -5,8 +5,8 @@ use varve_model::TreeId;
 use varve_proto::refusal::Reason;
 use varve_proto::repository::State;
 use varve_proto::{
-    ActivateRepository, BeginRepository, Branch, Cause, CreateBranch, DeleteRepository, JOB_LEASE_MS, PurgeRepository,
-    Repository, Task,
+    ActivateRepository, BeginRepository, Branch, Cause, CreateBranch, DeleteRepository, JOB_LEASE_MS, Job,
+    PurgeRepository, Repository, Task,
 };
 
 use super::{installation, jobs, refs};
@@ -26,6 +26,8 @@ pub fn begin(txn: &mut Transaction<'_>, command: BeginRepository) -> Result<Repo
     }
     repository.id = txn.next_number(keys::COUNTER)?;
     repository.created_ms = txn.now_ms;
+    repository.owned_from_ms = repository.owned_from_ms.min(txn.now_ms);
+    repository.upload_floor_ms = repository.owned_from_ms;
     repository.set_state(State::Initial);
     txn.put(name_key, &repository.id);
     txn.put(keys::namespaces().key(namespace), &repository.id);
@@ -77,6 +79,7 @@ pub fn delete(txn: &mut Transaction<'_>, command: DeleteRepository) -> Result<()
         return Err(refusal(Reason::RepositoryNotEmpty, repository.name));
     }
     repository.set_state(State::Deleting);
+    repository.purge = command.purge;
     txn.put(keys::repository(repository.id), &repository);
     txn.delete(keys::repository_names().key(&repository.name));
     jobs::schedule(txn, Task::remove_repository(repository.id), JOB_LEASE_MS)?;
@@ -99,7 +102,12 @@ fn is_empty(txn: &Transaction<'_>, repository: &Repository) -> Result<bool> {
 
 pub fn purge(txn: &mut Transaction<'_>, command: PurgeRepository) -> Result<()> {
     let repository = txn.repository_in(command.repository, State::Deleting)?;
-    txn.delete(keys::namespaces().key(format!("{}/", repository.namespace)));
+    let task = Task::remove_repository(repository.id);
+    // A gateway that has lost the job may only be slow, and would go on to delete the next repository's files.
+    let may_be_at_work = repository.purge && txn.get::<Job>(&keys::job(&task))?.is_some_and(|job| job.attempts > 0);
+    if !may_be_at_work {
+        txn.delete(keys::namespaces().key(format!("{}/", repository.namespace)));
+    }
     txn.clear(keys::of_repository(repository.id).all())?;
-    Ok(jobs::remove(txn, &Task::remove_repository(repository.id))?)
+    Ok(jobs::remove(txn, &task)?)
 }

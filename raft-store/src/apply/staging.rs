@@ -2,7 +2,7 @@ use varve_model::is_action_path;
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, Change, Condition, Seal, Stage, Task};
 
-use super::{access, jobs, refs, repositories, uploads};
+use super::{access, collection, jobs, refs, repositories, uploads};
 use crate::keys;
 use crate::query::staged;
 use crate::records::{Records, Result, refusal};
@@ -10,13 +10,23 @@ use crate::transaction::Transaction;
 
 pub fn stage(txn: &mut Transaction<'_>, command: Stage) -> Result<()> {
     let repository = command.repository;
-    let mut branch = access::branch(txn, repository, &command.branch, None)?;
+    let (record, mut branch) = access::branch(txn, repository, &command.branch, None)?;
+    // An upload's open record has kept the file at its own address, and no other.
+    let mut kept = None;
     if !command.upload.is_empty() {
         let completed = command.changes.first().and_then(|change| change.entry.clone());
-        uploads::close(txn, repository, &command.upload, completed)?;
+        kept = Some(uploads::close(txn, repository, &command.upload, completed)?);
     }
     if !command.source.is_empty() {
         repositories::check_source(txn, &command.source)?;
+    }
+    match &command.provenance {
+        Some(provenance) => collection::check_provenance(txn, &record, provenance)?,
+        None => {
+            let addresses = command.changes.iter().filter_map(|change| Some(&change.entry.as_ref()?.address));
+            let mut new = addresses.filter(|&address| Some(address) != kept.as_ref());
+            new.try_for_each(|address| collection::check_new_file(&record, address))?;
+        }
     }
     for Change { path, entry } in command.changes {
         if let Some(condition) = &command.condition {

@@ -1,6 +1,6 @@
 use varve_proto::{Entry, OpenUpload, RecordPart, Task, Upload};
 
-use super::{access, expiry, jobs};
+use super::{access, collection, expiry, jobs};
 use crate::keys;
 use crate::records::{Records, Result, required};
 use crate::transaction::Transaction;
@@ -12,7 +12,8 @@ const COMPLETED_RETENTION_MS: u64 = 60 * 60 * 1000;
 
 pub fn open(txn: &mut Transaction<'_>, OpenUpload { repository, upload }: OpenUpload) -> Result<()> {
     let upload = Upload { created_ms: txn.now_ms, ..required(upload, "upload")? };
-    access::branch(txn, repository, &upload.branch, None)?;
+    let (record, _) = access::branch(txn, repository, &upload.branch, None)?;
+    collection::check_new_file(&record, &upload.address)?;
     txn.put(keys::upload_by_key(repository, &upload), &upload.id);
     txn.put(keys::uploads(repository).key(&upload.id), &upload);
     Ok(jobs::schedule(txn, Task::expire_upload(repository, &upload.id), UPLOAD_LIFETIME_MS)?)
@@ -26,9 +27,10 @@ pub fn record_part(txn: &mut Transaction<'_>, RecordPart { repository, upload, p
     Ok(())
 }
 
-/// Also works in a repository that is being deleted, whose uploads are aborted one by one.
-pub fn close(txn: &mut Transaction<'_>, repository: u64, upload: &str, completed: Option<Entry>) -> Result<()> {
+/// Returns its address. Also works in a repository that is being deleted, whose uploads are aborted one by one.
+pub fn close(txn: &mut Transaction<'_>, repository: u64, upload: &str, completed: Option<Entry>) -> Result<String> {
     let record = txn.upload(repository, upload)?;
+    let address = record.address.clone();
     txn.delete(keys::upload_by_key(repository, &record));
     if completed.is_some() {
         let key = keys::completed_uploads(repository).key(upload);
@@ -37,5 +39,6 @@ pub fn close(txn: &mut Transaction<'_>, repository: u64, upload: &str, completed
     }
     txn.delete(keys::uploads(repository).key(upload));
     txn.clear(keys::parts(repository, upload).all())?;
-    Ok(jobs::remove(txn, &Task::expire_upload(repository, upload))?)
+    jobs::remove(txn, &Task::expire_upload(repository, upload))?;
+    Ok(address)
 }

@@ -5,6 +5,7 @@ mod history;
 pub mod identities;
 mod reflog;
 mod refs;
+pub mod roots;
 mod runs;
 pub mod staged;
 mod uploads;
@@ -16,18 +17,19 @@ use varve_proto::{self as pb, Answer, Query, answer, query, repository};
 
 use crate::keys;
 use crate::records::{Failure, Records, Result, View, decode, refusal, required};
+use crate::sweeps::Sweeps;
 
 const DUE_JOBS: usize = 64;
 
-pub fn answer(view: &View<'_>, query: Query, uptime_ms: u64) -> io::Result<Answer> {
-    match required(query.kind, "query").and_then(|kind| dispatch(view, kind, uptime_ms)) {
+pub fn answer(view: &View<'_>, sweeps: &Sweeps, query: Query, uptime_ms: u64) -> io::Result<Answer> {
+    match required(query.kind, "query").and_then(|kind| dispatch(view, sweeps, kind, uptime_ms)) {
         Ok(kind) => Ok(Answer { kind: Some(kind) }),
         Err(Failure::Refused(refusal)) => Ok(Answer { kind: Some(answer::Kind::Refused(refusal)) }),
         Err(Failure::Storage(error)) => Err(error),
     }
 }
 
-fn dispatch(view: &View<'_>, kind: query::Kind, uptime_ms: u64) -> Result<answer::Kind> {
+fn dispatch(view: &View<'_>, sweeps: &Sweeps, kind: query::Kind, uptime_ms: u64) -> Result<answer::Kind> {
     use answer::Kind as A;
     use query::Kind as Q;
     Ok(match kind {
@@ -72,6 +74,23 @@ fn dispatch(view: &View<'_>, kind: query::Kind, uptime_ms: u64) -> Result<answer
         Q::ReadRun(query) => A::Run(runs::read(view, keys::runs, query)?),
         Q::ReadRunOrder(query) => A::RunOrder(runs::read(view, keys::run_orders, query)?),
         Q::ListRuns(query) => A::Runs(runs::list(view, query)?),
+        Q::Retention(id) => {
+            let rules = view.get(&keys::retention(view.repository(id)?.id))?;
+            A::Retention(rules.ok_or_else(|| refusal(Reason::RetentionNotFound, ""))?)
+        }
+        Q::ListBranches(query) => {
+            let (branches, resume) = list(view, keys::branches, query)?;
+            A::Branches(pb::Branches { branches, resume })
+        }
+        Q::ListActivities(query) => {
+            let (activities, resume) = list(view, keys::activities, query)?;
+            A::Activities(pb::Activities { activities, resume })
+        }
+        Q::ReadRoots(query) => A::Roots(sweeps.read(query)?.ok_or_else(|| refusal(Reason::Stale, ""))?),
+        Q::ReadDraft(query) => {
+            let draft = view.get(&keys::drafts(query.repository).key(query.name))?;
+            A::Draft(draft.ok_or_else(|| refusal(Reason::DraftMoved, ""))?)
+        }
         Q::DueJobs(query) => {
             let schedule = keys::schedule(query.queue());
             let uptime_ms = uptime_ms.max(view.get(keys::UPTIME)?.unwrap_or(0));

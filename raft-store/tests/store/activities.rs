@@ -23,7 +23,13 @@ fn import() -> Kind {
 
 fn end(repository: u64, id: &str, error: &str) -> C {
     let progress = Some(pb::Progress { done: true, error: error.into(), ..Default::default() });
-    C::ReportProgress(pb::ReportProgress { repository, activity: id.into(), progress, sources: Vec::new() })
+    C::ReportProgress(pb::ReportProgress {
+        repository,
+        activity: id.into(),
+        progress,
+        sources: Vec::new(),
+        ..Default::default()
+    })
 }
 
 #[test]
@@ -73,7 +79,16 @@ fn nothing_is_imported_or_linked_from_a_namespace_even_one_that_is_made_meanwhil
     }
     s.begin("other", "lakes/deep");
     let (progress, sources) = (Some(pb::Progress::default()), vec!["lakes/".to_owned()]);
-    s.run("report", C::ReportProgress(pb::ReportProgress { repository, activity: "a".into(), progress, sources }));
+    s.run(
+        "report",
+        C::ReportProgress(pb::ReportProgress {
+            repository,
+            activity: "a".into(),
+            progress,
+            sources,
+            ..Default::default()
+        }),
+    );
     for source in ["lakes/deep/data/x/", "lakes/x/"] {
         s.run("link", C::Stage(pb::Stage { source: source.into(), ..stage(repository, "main", "a", "1") }));
     }
@@ -96,8 +111,10 @@ fn a_restore_needs_a_bare_repository_and_can_be_repeated() {
     let restore = |id| begin(repository, id, Kind::Restore(Default::default()), &[]);
     let load = |commits: &[u8], head: u8| {
         let branches = vec![pb::CreateBranch { name: "main".into(), commit: vec![head], ..Default::default() }];
-        let (commits, tags) =
-            (commits.iter().copied().map(commit).collect(), vec![pb::Tag { name: "v".into(), commit: vec![1] }]);
+        let (commits, tags) = (
+            commits.iter().copied().map(commit).collect(),
+            vec![pb::Tag { name: "v".into(), commit: vec![1], ..Default::default() }],
+        );
         C::LoadRefs(pb::LoadRefs { repository, activity: "a".into(), commits, branches, tags, last: false })
     };
     s.run("begin", restore("a"));

@@ -71,10 +71,18 @@ fn a_read_only_repository_takes_only_forced_commands() {
         branch(repository, "dev"),
         C::DeleteBranch(pb::DeleteBranch { repository, name: name() }),
         C::RestoreBranch(pb::RestoreBranch { repository, name: name() }),
-        C::CreateTag(pb::CreateTag { repository, tag: Some(pb::Tag { name: name(), commit: vec![1] }) }),
+        C::CreateTag(pb::CreateTag {
+            repository,
+            tag: Some(pb::Tag { name: name(), commit: vec![1], ..Default::default() }),
+        }),
         C::DeleteTag(pb::DeleteTag { repository, name: name() }),
         C::SetProtection(pb::SetProtection { repository, ..Default::default() }),
-        C::DeleteRepository(pb::DeleteRepository { repository, from: State::Active.into(), only_if_empty: false }),
+        C::DeleteRepository(pb::DeleteRepository {
+            repository,
+            from: State::Active.into(),
+            only_if_empty: false,
+            ..Default::default()
+        }),
     ];
     for command in commands {
         s.transcript.clear();
@@ -160,7 +168,10 @@ fn a_pull_request_and_its_merge_end_together_or_not_at_all() {
 fn a_bucket_is_deleted_only_while_it_is_empty() {
     let empty = TreeId::EMPTY.to_vec();
     let tag = |repository| {
-        C::CreateTag(pb::CreateTag { repository, tag: Some(pb::Tag { name: "v".into(), commit: vec![1] }) })
+        C::CreateTag(pb::CreateTag {
+            repository,
+            tag: Some(pb::Tag { name: "v".into(), commit: vec![1], ..Default::default() }),
+        })
     };
     let mut results = Vec::new();
     for case in 0..6 {
@@ -179,7 +190,8 @@ fn a_bucket_is_deleted_only_while_it_is_empty() {
             tag(repository),
         ];
         s.run("", changes[case].clone());
-        let delete = pb::DeleteRepository { repository, from: State::Active.into(), only_if_empty: true };
+        let delete =
+            pb::DeleteRepository { repository, from: State::Active.into(), only_if_empty: true, ..Default::default() };
         results.push(matches!(s.run("", C::DeleteRepository(delete)), outcome::Kind::Done(_)));
     }
     assert_eq!(results, [true, false, false, false, false, false]);

@@ -21,7 +21,7 @@ fn fork(repository: u64, name: &str) -> C {
 }
 
 fn tag(repository: u64, name: &str, commit: Vec<u8>) -> C {
-    C::CreateTag(pb::CreateTag { repository, tag: Some(pb::Tag { name: name.into(), commit }) })
+    C::CreateTag(pb::CreateTag { repository, tag: Some(pb::Tag { name: name.into(), commit, ..Default::default() }) })
 }
 
 fn with_order(repository: u64, id: &str) -> Option<Box<pb::Clearance>> {

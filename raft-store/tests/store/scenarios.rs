@@ -232,7 +232,10 @@ fn an_upload_closes_once_and_only_with_its_write() {
 fn names_never_nest_and_resolve_in_order() {
     let (mut s, repository) = Script::with_repository();
     let tag = |name: &str| {
-        C::CreateTag(pb::CreateTag { repository, tag: Some(pb::Tag { name: name.into(), commit: vec![1] }) })
+        C::CreateTag(pb::CreateTag {
+            repository,
+            tag: Some(pb::Tag { name: name.into(), commit: vec![1], ..Default::default() }),
+        })
     };
     let resolve = |names: &[&str]| {
         let candidates =
@@ -273,7 +276,12 @@ fn names_never_nest_and_resolve_in_order() {
 fn a_repository_is_whole_or_absent() {
     let mut s = Script::new();
     let delete = |repository, from: State| {
-        C::DeleteRepository(pb::DeleteRepository { repository, from: from.into(), only_if_empty: false })
+        C::DeleteRepository(pb::DeleteRepository {
+            repository,
+            from: from.into(),
+            only_if_empty: false,
+            ..Default::default()
+        })
     };
     let activate =
         |repository| C::ActivateRepository(pb::ActivateRepository { repository, first_commit: Some(commit(1)) });
@@ -328,7 +336,12 @@ fn a_repository_keeps_its_job_until_it_is_purged() {
     let outcome::Kind::Job(pb::Job { claim, .. }) = claimed else { panic!() };
     s.run(
         "its creator gives up",
-        C::DeleteRepository(pb::DeleteRepository { repository, from: State::Initial.into(), only_if_empty: false }),
+        C::DeleteRepository(pb::DeleteRepository {
+            repository,
+            from: State::Initial.into(),
+            only_if_empty: false,
+            ..Default::default()
+        }),
     );
     s.run("finish", C::FinishJob(pb::FinishJob { task, claim }));
     s.time_ms += JOB_LEASE_MS;

@@ -1,0 +1,121 @@
+//! Making the gateway's branches and tags the source's.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, bail};
+use reqwest::{Method, StatusCode};
+use serde_json::json;
+
+use super::bytes::Loading;
+use super::load::Draft;
+use super::{Migration, changes};
+use crate::remote::{Ref, is_passing, status_of, unless};
+
+const HIDDEN_TOO: [(&str, &str); 1] = [("show_hidden", "true")];
+/// How often a branch is read, when it keeps changing meanwhile.
+const TRIES: usize = 3;
+
+/// A ref that has been set.
+pub struct Migrated {
+    /// `branches` or `tags`.
+    pub kind: &'static str,
+    pub name: String,
+    pub commit: String,
+}
+
+impl Migrated {
+    pub fn subject(&self) -> String {
+        subject(self.kind, &self.name)
+    }
+}
+
+fn subject(kind: &str, name: &str) -> String {
+    format!("{} {name:?}", if kind == "tags" { "tag" } else { "branch" })
+}
+
+fn advise(error: anyhow::Error) -> anyhow::Error {
+    let is_changed = status_of(&error) == Some(StatusCode::CONFLICT) && error.to_string().contains("last migrated");
+    if is_changed { error.context("it is left as it is, unless --overwrite is given") } else { error }
+}
+
+impl Migration<'_> {
+    pub(super) async fn migrate_refs(&self, default_branch: &str) -> anyhow::Result<Vec<Migrated>> {
+        let (tags, mut branches) =
+            (self.source.refs("tags", &[]).await?, self.source.refs("branches", &HIDDEN_TOO).await?);
+        let shown = HashSet::<_>::from_iter(self.source.refs("branches", &[]).await?.into_iter().map(|it| it.id));
+        // Its history is the one that the others fork from. It is set last: until then the repository is bare.
+        branches.sort_by_key(|branch| branch.id != default_branch);
+        self.load_history(&Vec::from_iter(branches.iter().chain(&tags).map(|it| it.commit_id.as_str()))).await?;
+
+        // These go first, since their names may be in the way.
+        self.delete_others("branches", &branches).await?;
+        self.delete_others("tags", &tags).await?;
+        let (mut migrated, total) = (Vec::new(), tags.len() + branches.len());
+        for Ref { id: name, commit_id: commit } in tags {
+            self.show("setting refs", || format!("{} of {total}", migrated.len()));
+            let body = json!({ "commit_id": commit, "overwrite": self.args.overwrite });
+            let set = self.send::<()>(Method::PUT, &["migration", "tags", &name], &[], &body).await.map_err(advise);
+            if self.or_problem(&subject("tags", &name), set)?.is_some() {
+                self.tally(|summary| summary.tags += 1);
+                migrated.push(Migrated { kind: "tags", name, commit });
+            }
+        }
+        for branch in branches.into_iter().rev() {
+            let show = || self.show("setting refs", || format!("{} of {total}", migrated.len()));
+            let set = self.migrate_branch(&branch.id, branch.commit_id, !shown.contains(&branch.id), &show).await;
+            if let Some(Some(commit)) = self.or_problem(&subject("branches", &branch.id), set.map_err(advise))? {
+                self.tally(|summary| summary.branches += 1);
+                migrated.push(Migrated { kind: "branches", name: branch.id, commit });
+            }
+        }
+        Ok(migrated)
+    }
+
+    /// Those that the source no longer has. The gateway refuses for any that are its own, or have been changed there.
+    async fn delete_others(&self, kind: &str, kept: &[Ref]) -> anyhow::Result<()> {
+        let kept = HashSet::<_>::from_iter(kept.iter().map(|it| &it.id));
+        let query: &[_] = if kind == "branches" { &HIDDEN_TOO } else { &[] };
+        for other in self.target.refs(kind, query).await?.into_iter().filter(|it| !kept.contains(&it.id)) {
+            match self.send::<()>(Method::DELETE, &["migration", kind, &other.id], &[], &()).await {
+                Err(error) if matches!(status_of(&error), Some(StatusCode::CONFLICT | StatusCode::NOT_FOUND)) => {}
+                other_result => drop(self.or_problem(&subject(kind, &other.id), other_result)?),
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns its head, unless it has been deleted meanwhile. Uncommitted changes mean something only beside the head
+    /// that they were read at, so the head is read again after them.
+    async fn migrate_branch(
+        &self,
+        name: &str,
+        mut head: String,
+        hidden: bool,
+        show: &dyn Fn(),
+    ) -> anyhow::Result<Option<String>> {
+        let loading = Loading { reference: name.into(), is_commit: false, alike: &[name] };
+        let (mut outcome, mut tries) = (None::<anyhow::Result<()>>, 0..TRIES);
+        loop {
+            let Some(Ref { commit_id: now, .. }) =
+                unless(StatusCode::NOT_FOUND, self.source.get(&["branches", name], &[]).await)?
+            else {
+                return Ok(None);
+            };
+            let may_try = tries.next().is_some();
+            match outcome.take() {
+                Some(Ok(())) if now == head => return Ok(Some(head)),
+                Some(Ok(())) if !may_try => bail!("it keeps getting commits at the source: run again when it is quiet"),
+                Some(Err(error)) if !may_try || is_passing(&error) => return Err(error),
+                _ => {}
+            }
+            if now != head {
+                self.load_history(&[&now]).await.context("cannot load its newest commits")?;
+                head = now;
+            }
+            let end = ("branch", json!({ "hidden": hidden, "overwrite": self.args.overwrite }));
+            let draft = Draft { route: ["migration", "branches", name], base: Some(&head), after: None, end };
+            let pages = changes::of_diff(&self.source, name, self.source.uncommitted(name), self.parallel());
+            outcome = Some(self.load_pages(draft, &loading, pages, show).await);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Reading one repository. Nothing here changes anything.
+
+use std::collections::BTreeMap;
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Page, Query, Server, unless};
+
+#[derive(Clone)]
+pub struct Repository {
+    pub server: Server,
+    pub name: String,
+}
+
+/// lakeFS writes null for much that is empty.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(field: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(field)?.unwrap_or_default())
+}
+
+#[derive(Deserialize)]
+pub struct Ref {
+    pub id: String,
+    pub commit_id: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Commit {
+    #[serde(skip_serializing)]
+    pub id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub parents: Vec<String>,
+    pub committer: String,
+    pub message: String,
+    pub creation_date: i64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub metadata: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Object {
+    #[serde(skip_serializing)]
+    pub path: String,
+    #[serde(skip_serializing)]
+    pub physical_address: String,
+    pub checksum: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub size_bytes: u64,
+    pub mtime: i64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub content_type: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub metadata: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+pub struct Difference {
+    pub path: String,
+    r#type: String,
+}
+
+impl Difference {
+    pub fn is_removal(&self) -> bool {
+        self.r#type == "removed"
+    }
+}
+
+impl Object {
+    pub fn has_same_bytes(&self, other: &Self) -> bool {
+        (self.size_bytes, self.checksum.trim_matches('"')) == (other.size_bytes, other.checksum.trim_matches('"'))
+    }
+
+    /// Whether a diff would find no change.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let attributes = |it: &Self| varve_model::Attributes::new(Some(&it.content_type), Default::default());
+        self.has_same_bytes(other) && self.metadata == other.metadata && attributes(self) == attributes(other)
+    }
+}
+
+fn each<T: Send + 'static>(pages: BoxStream<'static, anyhow::Result<Vec<T>>>) -> BoxStream<'static, anyhow::Result<T>> {
+    pages.map_ok(|page| stream::iter(page).map(Ok)).try_flatten().boxed()
+}
+
+impl Repository {
+    pub fn new(server: &Server, name: &str) -> Self {
+        Self { server: server.clone(), name: name.to_owned() }
+    }
+
+    pub fn route<'a>(&'a self, below: &[&'a str]) -> Vec<&'a str> {
+        [&["repositories", &self.name], below].concat()
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, below: &[&str], query: Query<'_>) -> anyhow::Result<T> {
+        self.server.get(&self.route(below), query).await
+    }
+
+    /// `kind` is `branches` or `tags`.
+    pub async fn refs(&self, kind: &str, query: Query<'_>) -> anyhow::Result<Vec<Ref>> {
+        self.server.pages(&self.route(&[kind]), query, "").try_concat().await
+    }
+
+    pub async fn commit(&self, reference: &str) -> anyhow::Result<Commit> {
+        self.get(&["commits", reference], &[]).await
+    }
+
+    /// The newest commits that lead to this one, starting with itself.
+    pub async fn log(&self, commit: &str, amount: usize, query: Query<'_>) -> anyhow::Result<Vec<Commit>> {
+        let amount = amount.to_string();
+        let query = [query, &[("amount", &amount), ("limit", "true")]].concat();
+        Ok(self.get::<Page<_>>(&["refs", commit, "commits"], &query).await?.results)
+    }
+
+    pub fn objects(&self, reference: &str, prefix: &str, after: &str) -> BoxStream<'static, anyhow::Result<Object>> {
+        let query = [("prefix", prefix), ("user_metadata", "true")];
+        each(self.server.pages(&self.route(&["refs", reference, "objects", "ls"]), &query, after))
+    }
+
+    pub async fn objects_after(&self, reference: &str, after: &str, amount: usize) -> anyhow::Result<Vec<Object>> {
+        let query = [("after", after), ("amount", &amount.to_string()), ("user_metadata", "true")];
+        Ok(self.get::<Page<_>>(&["refs", reference, "objects", "ls"], &query).await?.results)
+    }
+
+    pub async fn stat(&self, reference: &str, path: &str) -> anyhow::Result<Option<Object>> {
+        let query = [("path", path), ("user_metadata", "true")];
+        unless(StatusCode::NOT_FOUND, self.get(&["refs", reference, "objects", "stat"], &query).await)
+    }
+
+    pub fn read(&self, reference: &str, path: &str) -> RequestBuilder {
+        self.server.request(Method::GET, &self.route(&["refs", reference, "objects"]), &[("path", path)])
+    }
+
+    pub fn download(&self, below: &[&str], query: Query<'_>) -> RequestBuilder {
+        self.server.request(Method::GET, &self.route(below), query)
+    }
+
+    /// Every difference between two commits, a page at a time.
+    pub fn diff(
+        &self,
+        from: &str,
+        to: &str,
+        prefix: &str,
+        after: &str,
+    ) -> BoxStream<'static, anyhow::Result<Vec<Difference>>> {
+        self.server.pages(&self.route(&["refs", from, "diff", to]), &[("type", "two_dot"), ("prefix", prefix)], after)
+    }
+
+    pub fn uncommitted(&self, branch: &str) -> BoxStream<'static, anyhow::Result<Vec<Difference>>> {
+        self.server.pages(&self.route(&["branches", branch, "diff"]), &[], "")
+    }
+}
