@@ -84,11 +84,16 @@ impl Need {
         ]
     }
 
-    /// A migration names any file as an object, at any path, and gives any branch any history.
+    /// A migration names any file as an object, at any path, and makes, moves or deletes any ref.
     pub fn to_migrate(name: &RepositoryName) -> Vec<Self> {
         let everywhere = |action: Action| action.on_object(name, "").as_prefix(true).unless_denied();
         let mut needs = vec![Action::MigrateRepository.on_repository(name), Self::to_set_every_head(name)];
         needs.extend([Action::ReadObject, Action::WriteObject, Action::DeleteObject].map(everywhere));
+        let every =
+            |action: Action, kind| action.on(&[REPOSITORY_ARN, name.as_str(), kind]).as_prefix(true).unless_denied();
+        needs
+            .extend([Action::CreateBranch, Action::DeleteBranch, Action::RevertBranch].map(|it| every(it, "/branch/")));
+        needs.extend([Action::CreateTag, Action::DeleteTag].map(|it| every(it, "/tag/")));
         needs.push(Action::ImportFromStorage.on_storage("").as_prefix(true));
         needs
     }

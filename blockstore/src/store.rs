@@ -174,6 +174,15 @@ impl Blockstore {
         Ok(self.at(location))
     }
 
+    pub fn root_url(&self) -> String {
+        self.places.root.to_string()
+    }
+
+    /// The same, or nothing for a namespace inside the blockstore, which moves with it.
+    pub fn url_unless_around(&self, namespace: &Namespace) -> String {
+        if self.places.root.path_to(&namespace.location).is_some() { String::new() } else { self.root_url() }
+    }
+
     /// The blockstore's own top level, which holds its markers and backups.
     pub fn root(&self) -> Namespace {
         Namespace { calls: Arc::default(), ..self.at(self.places.root.clone()) }

@@ -8,7 +8,7 @@ use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
 use varve_proto::{Attach, Empty, Install, Installation};
 
-use crate::{Engine, Error, Repository, Result};
+use crate::{Engine, Error, Result};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const OWNERSHIP_POLL: Duration = Duration::from_secs(5);
@@ -43,7 +43,7 @@ impl Engine {
 
     /// A gateway with the wrong `--blockstore` would scatter a repository over two places, so the first
     /// gateway marks the blockstore and every later one must find that marker.
-    pub(crate) async fn install(&self) -> Result<()> {
+    pub(crate) async fn install(self: &Arc<Self>) -> Result<()> {
         let install = Command::Install(Install { id: varve_model::random_name() });
         let installation: Installation = patiently(async || self.client.execute(install.clone()).await).await?;
         let root = self.blockstore.root();
@@ -53,6 +53,7 @@ impl Engine {
         self.require_marker(&installation).await?;
         let cluster = self.client.cluster_id()?;
         let advice = format!("--nodes led to the old cluster, {cluster}: stop its nodes, and empty their directories");
+        let is_new = root.epoch_of(cluster).await.map_err(advise(&advice))?.is_none();
         let epoch = root.take_over(cluster).await.map_err(advise(&advice))?;
         let attach = Command::Attach(Attach {
             id: installation.id.clone(),
@@ -67,6 +68,9 @@ impl Engine {
             other => other,
         })?;
         self.ownership.get_or_init(|| Ownership { installation: installation.id, epoch });
+        if is_new && epoch > 1 {
+            self.in_background(self.clone().warn_of_later_sweeps());
+        }
         Ok(())
     }
 
@@ -80,22 +84,6 @@ impl Engine {
 
     pub(crate) fn ownership(&self) -> Result<&Ownership> {
         self.ownership.get().ok_or_else(|| Error::Unavailable("still starting".into()))
-    }
-
-    /// Before files are deleted: a cluster that has taken this one's place may need them.
-    pub(crate) async fn require_blockstore(&self) -> Result<()> {
-        Ok(self.blockstore.root().check_epoch(self.ownership()?.epoch).await?)
-    }
-
-    /// The same, and the namespace must be this installation's.
-    pub(crate) async fn require_namespace(&self, repository: &Repository) -> Result<()> {
-        self.require_blockstore().await?;
-        if repository.namespace.is_marked(&self.ownership()?.installation).await? {
-            return Ok(());
-        }
-        Err(Error::Misconfigured(
-            "the namespace has lost its marker _varve/owner, so its files may be another's".into(),
-        ))
     }
 
     /// Whatever a cluster acknowledges after another has taken its blockstore is lost to that one, so it stops.

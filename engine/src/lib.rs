@@ -70,6 +70,7 @@ mod signing;
 mod staging;
 mod symlinks;
 mod table;
+mod tenancy;
 
 pub use activities::{ActivityKind, ActivityStatus};
 pub use actor::{Actor, Warrant};

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt};
 use varve_blockstore::Body;
-use varve_model::{Attributes, COLLECTED_ADDRESS, CommitId, Entry, ObjectPath, RefExpr, RepositoryName, now_ms};
+use varve_blockstore::Error::{Invalid, NotFound, Refused, Unavailable};
+use varve_model::{Attributes, COLLECTED_ADDRESS, CommitId, Entry, Named, ObjectPath, RefExpr, RepositoryName, now_ms};
 use varve_proto::Provenance;
 use varve_proto::resolve::Only;
 
@@ -62,7 +63,6 @@ impl Object {
     }
 
     fn unreadable(&self, error: varve_blockstore::Error) -> Error {
-        use varve_blockstore::Error::{Invalid, NotFound, Refused};
         match error {
             NotFound(_) if self.entry.address == COLLECTED_ADDRESS => {
                 Error::DataGone("it had been collected as garbage before its commit was migrated".into())
@@ -175,7 +175,7 @@ impl Engine {
     }
 
     async fn lost_by_expiry(&self, object: &Object, commit: CommitId) -> Result<bool> {
-        let is_own = varve_model::Named::parse(&object.entry.address).is_some();
+        let is_own = Named::parse(&object.entry.address).is_some();
         Ok(is_own && self.commit_record(&object.repository, commit).await?.is_some_and(|commit| commit.expired))
     }
 
@@ -193,6 +193,22 @@ impl Engine {
         }
     }
 
+    /// Stores a file that nothing names yet. Returns its address, size and MD5.
+    pub(crate) async fn store_new(&self, repository: &Repository, content: Content) -> Result<(String, u64, [u8; 16])> {
+        let (address, length) = (repository.namespace.new_address(), content.length);
+        let (body, measured) = content.measure()?;
+        match repository.namespace.upload(&address, body, length).await {
+            // In a directory, a sweep can take the file while it is being written.
+            Err(error @ (Unavailable(_) | NotFound(_))) if self.blockstore.kind() == "local" => {
+                let floor_ms = self.repository_record(repository.name()).await.map_or(0, |it| it.upload_floor_ms);
+                let is_swept = Named::parse(&address).is_some_and(|named| named.time_ms < floor_ms);
+                return Err(if is_swept { Error::Overtaken } else { error.into() });
+            }
+            other => other?,
+        }
+        measured.get().await.map(|(size, md5)| (address, size, md5))
+    }
+
     /// Stores the bytes durably, and then stages them.
     pub async fn put(
         &self,
@@ -203,12 +219,8 @@ impl Engine {
     ) -> Result<Object> {
         attributes.check()?;
         target.check(precondition).await?;
-        let (namespace, length) = (&target.repository.namespace, content.length);
-        let address = namespace.new_address();
-        let checksum = content.checksum.clone();
-        let (body, measured) = content.measure()?;
-        namespace.upload(&address, body, length).await?;
-        let (size, md5) = measured.get().await?;
+        let (namespace, checksum) = (&target.repository.namespace, content.checksum.clone());
+        let (address, size, md5) = self.store_new(&target.repository, content).await?;
         let (etag, checksum) = (hex::encode(md5), checksum.get().cloned());
         let entry = Entry { address, size, etag, modified_ms: now_ms(), attributes, checksum, ..Entry::default() };
         if let Err(error) = self.stage(target, Staging::of(Some(&entry), precondition)).await {

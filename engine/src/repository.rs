@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::Stream;
 use varve_blockstore::Namespace;
 use varve_model::{BranchName, Invalid, Metadata, RepositoryName, TreeId, now_ms};
 use varve_proto::command::Kind as Command;
@@ -11,7 +12,7 @@ use varve_ranges::{Shape, Trees};
 
 use crate::catalog::CatalogVersion;
 use crate::landing::Description;
-use crate::paging::{Page, PageQuery};
+use crate::paging::{Page, PageQuery, records};
 use crate::{Actor, Engine, Error, Result, sample};
 
 /// How long the deleter of a repository waits for its files to go.
@@ -156,6 +157,14 @@ impl Engine {
         query.collect(fetch).await
     }
 
+    /// Every active repository.
+    pub(crate) fn repository_records(&self) -> impl Stream<Item = Result<pb::Repository>> + Send {
+        records(move |names, limit| async move {
+            let query = Query::ListRepositories(pb::ListRepositories { names: Some(names), limit });
+            self.client.query(query).await.map(|page: pb::Repositories| (page.repositories, page.resume))
+        })
+    }
+
     pub async fn create_repository(self: &Arc<Self>, actor: &Actor, new: NewRepository) -> Result<RepositoryInfo> {
         let namespace_url = new.namespace_url.unwrap_or_else(|| self.blockstore.fresh_url(&new.name));
         let record = pb::Repository {
@@ -166,7 +175,6 @@ impl Engine {
             range_entries: self.shape.range_entries,
             metarange_children: self.shape.metarange_children,
             read_only: new.read_only,
-            owned_from_ms: now_ms(),
             ..pb::Repository::default()
         };
         let (engine, actor) = (self.clone(), actor.clone());
@@ -194,13 +202,15 @@ impl Engine {
             }
             other => other?,
         }
+        let repository = self.open(record)?;
+        let inherited_until_ms = if self.move_in(&repository).await? { now_ms() } else { 0 };
         let (tree, committer, message) = match contents {
-            Contents::Sample => (sample::store(&self.open(record)?).await?, actor.user.as_str(), sample::MESSAGE),
+            Contents::Sample => (sample::store(&repository).await?, actor.user.as_str(), sample::MESSAGE),
             Contents::Bare | Contents::Empty => (TreeId::EMPTY, "", "Repository created"),
         };
         let commit = Description::new(committer, message.to_owned(), Metadata::new())?.commit(tree, &[]);
         let first_commit = (contents != Contents::Bare).then(|| commit.into());
-        let activate = pb::ActivateRepository { repository: record.id, first_commit };
+        let activate = pb::ActivateRepository { repository: record.id, first_commit, inherited_until_ms };
         self.client.execute_as(actor, Command::ActivateRepository(activate)).await
     }
 
@@ -212,6 +222,7 @@ impl Engine {
     /// Deletes its files too. Returns whether they have all gone by now: if not, that goes on.
     pub async fn purge_repository(self: &Arc<Self>, actor: &Actor, name: &RepositoryName) -> Result<bool> {
         let (engine, actor, record) = (self.clone(), actor.clone(), self.repository_record(name).await?);
+        self.refuse_anothers(&self.open(&record)?).await?;
         self.detach(async move {
             let delete = pb::DeleteRepository { purge: true, ..deletion(&record, State::Active) };
             engine.client.execute_as::<()>(&actor, Command::DeleteRepository(delete)).await?;

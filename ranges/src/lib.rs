@@ -42,7 +42,7 @@ pub use finder::Finder;
 pub use merge::{Comparison, MergeOutcome, Strategy, ThreeWay};
 pub use read_ahead::Intent;
 pub use shape::Shape;
-pub use trees::{Summary, Totals, Trees};
+pub use trees::{Summary, TREES_FOLDER, Totals, Trees};
 use varve_model::{Entry, TreeId};
 
 #[derive(Debug, thiserror::Error)]

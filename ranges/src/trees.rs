@@ -40,8 +40,10 @@ pub struct Trees {
     pub(crate) deferred: Option<Arc<Deferred>>,
 }
 
+pub const TREES_FOLDER: &str = "_varve/trees";
+
 fn address(id: TreeId) -> String {
-    format!("_varve/trees/{:02x}/{id}", id.0[0])
+    format!("{TREES_FOLDER}/{:02x}/{id}", id.0[0])
 }
 
 impl Trees {

@@ -1,6 +1,6 @@
+use futures::TryStreamExt;
 use varve_blockstore::{Error, Namespace};
-use varve_model::new_address;
-use varve_model::now_ms;
+use varve_model::{new_address, now_ms};
 
 use crate::content::{MIB, body, bytes, download, md5, spoiled};
 use crate::lake::{Kind, Lake};
@@ -77,4 +77,23 @@ pub async fn storage_classes(lake: &Lake, namespace: &Namespace) {
     namespace.upload("plain", body(&bytes(1, 0)), None).await.unwrap();
     assert_ne!(namespace.storage_class("plain").await.unwrap().as_deref(), Some(class));
     assert!(matches!(namespace.storage_class("absent").await, Err(Error::NotFound(_))));
+}
+
+pub async fn sweeping(namespace: &Namespace) {
+    let listed = async |folder| {
+        let files = namespace.files(folder).map_ok(|file| (file.address, file.size)).try_collect();
+        Vec::from_iter(files.await.map(|files: std::collections::BTreeSet<_>| files).unwrap())
+    };
+    assert_eq!(listed("swept").await, []);
+    let files = [("swept/a b+c%41", 1), ("swept/deep/er", 0), ("swept/kept", 3), ("swept-too/a", 1)];
+    let files = files.map(|(address, size)| (address.to_owned(), size));
+    for (address, size) in &files {
+        namespace.write(address, bytes(*size as usize, 1)).await.unwrap();
+    }
+    assert_eq!(listed("swept").await, files[..3]);
+
+    namespace.delete_all([&files[0].0, "swept/absent", &files[1].0]).await.unwrap();
+    namespace.remove_empty_folders("swept").await;
+    assert_eq!([listed("swept").await, listed("swept-too").await].concat(), files[2..]);
+    assert!(matches!(namespace.delete_all(["/outside"]).await, Err(Error::Invalid(_))));
 }

@@ -24,6 +24,7 @@ async fn conforms(kind: Kind) {
     files::streams(&namespace).await;
     files::descriptions(&namespace).await;
     files::new_files(&namespace).await;
+    files::sweeping(&namespace).await;
     files::storage_classes(&lake, &namespace).await;
     parts::multipart(&namespace).await;
     if kind != Kind::S3 {

@@ -140,7 +140,7 @@ macro_rules! replies {
 }
 
 replies!(outcome: Installation(Installation), Repository(Repository), Branch(Branch), Job(Job),
-    Identity(Identity), AuditSegment(AuditSegment), Sweep(Sweep));
+    Identity(Identity), AuditSegment(AuditSegment), Planning(Planning), Sweep(Sweep));
 replies!(answer: Installation(Installation), Principal(Principal), Repository(Repository),
     Repositories(Repositories), Resolved(Resolved), Refs(Refs), Staged(Staged), Commits(Commits),
     Upload(UploadParts), Uploads(Uploads), Jobs(Jobs), RepositoryMetadata(RepositoryMetadata), Reflog(Reflog),

@@ -18,8 +18,8 @@ use crate::engine::aside;
 use crate::paging::RECORDS_AT_A_TIME;
 use crate::{Error, Result};
 
-/// A branch's turn can be held by hooks for hours. Its garbage is then left to the next run.
-const COMPACTION_WAIT: Duration = Duration::from_secs(30);
+/// A branch's turn can be held by hooks for hours. What lies hidden in it is then left to the next run.
+const COMPACTION_WAIT: Duration = Duration::from_secs(3);
 
 pub fn unspillable(error: io::Error) -> Error {
     Error::Unavailable(format!("cannot keep the marks in a file under {:?}: {error}", std::env::temp_dir()))

@@ -55,7 +55,7 @@ impl Engine {
 
 impl Collector<'_> {
     async fn collect(&mut self) -> Result<()> {
-        self.engine.require_namespace(&self.work.repository).await?;
+        self.engine.require_namespace(&self.work.repository, !self.run.dry_run).await?;
         if self.run.dry_run {
             *self.totals() = Collected::default();
         } else {

@@ -8,11 +8,11 @@ use varve_model::{CommitId, KeyRange, TreeId, now_ms};
 use varve_proto::collect::{Expire, Step};
 use varve_proto::list_refs::Kind;
 use varve_proto::query::Kind as Query;
-use varve_proto::{self as pb, pull_request};
+use varve_proto::{self as pb, Cause, pull_request};
 
-use super::retention::{Dated, History};
+use super::retention::{Dated, History, since_ms};
 use super::{Collector, TRIES, is_stale};
-use crate::paging::records;
+use crate::paging::{RECORDS_AT_A_TIME, records};
 use crate::{Error, Result};
 
 const EXPIRED_AT_A_TIME: usize = 256;
@@ -24,23 +24,23 @@ fn commit_id(bytes: &[u8]) -> Result<CommitId> {
 impl Collector<'_> {
     /// A dry run expires nothing, and gets the commits that another would have.
     pub(super) async fn expire(&mut self) -> Result<HashSet<CommitId>> {
-        if self.run.dry_run {
-            let unkept = self.plan().await?;
-            self.totals().commits_expired = unkept.len() as u64;
-            return Ok(unkept.into_iter().collect());
-        }
         for _ in 1..TRIES {
             let result = self.expire_once().await;
             if !is_stale(&result) {
-                return result.map(|()| HashSet::new());
+                return result;
             }
         }
-        self.expire_once().await.map(|()| HashSet::new())
+        self.expire_once().await
     }
 
-    async fn expire_once(&mut self) -> Result<()> {
-        self.step::<()>(Step::Plan(pb::Empty {})).await?;
-        let unkept = self.plan().await?;
+    async fn expire_once(&mut self) -> Result<HashSet<CommitId>> {
+        let pb::Planning { awaits_migration } = self.step(Step::Plan(pb::Empty {})).await?;
+        self.totals().awaits_migration = awaits_migration;
+        let unkept = if awaits_migration { Vec::new() } else { self.plan().await? };
+        if self.run.dry_run {
+            self.totals().commits_expired = unkept.len() as u64;
+            return Ok(unkept.into_iter().collect());
+        }
         self.reached("planned");
         for commits in unkept.chunks(EXPIRED_AT_A_TIME) {
             let commits = commits.iter().map(|id| id.to_vec()).collect();
@@ -48,17 +48,19 @@ impl Collector<'_> {
             self.totals().commits_expired += count;
         }
         self.reached("expired");
-        Ok(())
+        Ok(HashSet::new())
     }
 
     async fn plan(&self) -> Result<Vec<CommitId>> {
         let (engine, repository) = (self.engine, &self.work.repository);
         let Some(rules) = engine.retention_of(repository.id).await? else { return Ok(Vec::new()) };
-        let mut history = History::default();
+        let (mut history, now_ms) = (History::default(), now_ms() as i64);
 
         let mut branches = pin!(engine.branch_records(repository));
         while let Some(branch) = branches.try_next().await? {
-            history.heads.push((branch.name, commit_id(&branch.head)?));
+            let left = self.heads_left(&branch.name, since_ms(&rules, Some(&branch.name), now_ms)).await?;
+            let heads = left.into_iter().chain([commit_id(&branch.head)?]);
+            history.heads.extend(heads.map(|head| (branch.name.clone(), head)));
         }
         let mut tags = pin!(engine.all_refs(repository, Kind::Tags));
         while let Some(tag) = tags.try_next().await? {
@@ -74,7 +76,27 @@ impl Collector<'_> {
             // There is nothing to gain.
             history.held.extend((commit.expired || commit.tree == TreeId::EMPTY.0).then_some(id));
         }
-        Ok(history.unkept(&rules, now_ms() as i64))
+        Ok(history.unkept(&rules, now_ms))
+    }
+
+    /// The heads that a hard reset has taken a branch away from since then, which no commit's date tells.
+    async fn heads_left(&self, branch: &str, since_ms: i64) -> Result<Vec<CommitId>> {
+        let (repository, limit, mut heads) = (self.work.repository.id, RECORDS_AT_A_TIME, Vec::new());
+        let mut from = (since_ms < i64::MAX).then_some((u64::MAX, u64::MAX));
+        while let Some((time_ms, number)) = from {
+            let query = pb::ReadReflog { repository, branch: branch.to_owned(), time_ms, number, limit };
+            let page: pb::Reflog = match self.engine.client.query(Query::ReadReflog(query)).await {
+                Err(Error::BranchNotFound(_)) => break,
+                other => other?,
+            };
+            let is_recent = |entry: &&pb::ReflogEntry| entry.time_ms as i64 > since_ms;
+            for entry in page.entries.iter().filter(is_recent).filter(|entry| entry.cause() == Cause::HardReset) {
+                heads.push(commit_id(&entry.before)?);
+            }
+            let last = page.entries.last().filter(is_recent).filter(|_| page.resume.is_some());
+            from = last.map(|last| (last.time_ms, last.number.saturating_sub(1)));
+        }
+        Ok(heads)
     }
 
     /// The last head of each deleted branch that an open pull request names, so that it can be restored and merged.

@@ -22,7 +22,7 @@ pub struct Dated {
 #[derive(Default)]
 pub struct History {
     pub commits: Vec<Dated>,
-    /// Each branch's name and head.
+    /// Each branch's name with its head, and with each that it has lately been reset from.
     pub heads: Vec<(String, CommitId)>,
     /// Kept whatever their dates.
     pub held: HashSet<CommitId>,
@@ -36,23 +36,29 @@ struct Reached {
     was_head: bool,
 }
 
+/// When a branch's retention begins, or the default one.
+pub fn since_ms(rules: &Retention, branch: Option<&str>, now_ms: i64) -> i64 {
+    match branch.and_then(|name| rules.branch_days.get(name)).copied().unwrap_or(rules.default_days) {
+        // Not even a date from a clock that is ahead is within no days at all.
+        0 => i64::MAX,
+        days => now_ms - i64::from(days) * DAY_MS,
+    }
+}
+
 impl History {
     pub fn unkept(mut self, rules: &Retention, now_ms: i64) -> Vec<CommitId> {
-        // With no days at all, not even a date from a clock that is ahead is within them.
-        let since = |days: u32| if days == 0 { i64::MAX } else { now_ms - i64::from(days) * DAY_MS };
         let mut lines = HashMap::new();
         let reach = |lines: &mut HashMap<CommitId, Reached>, id, by: Reached| {
             let known = lines.entry(id).or_insert(by);
             *known = Reached { since_ms: known.since_ms.min(by.since_ms), was_head: known.was_head || by.was_head };
         };
         for (name, head) in &self.heads {
-            let days = rules.branch_days.get(name).copied().unwrap_or(rules.default_days);
-            reach(&mut lines, *head, Reached { since_ms: since(days), was_head: true });
+            reach(&mut lines, *head, Reached { since_ms: since_ms(rules, Some(name), now_ms), was_head: true });
         }
 
         // Children come before their parents.
         self.commits.sort_unstable_by_key(|commit| Reverse(commit.generation));
-        let (mut unkept, dangling) = (Vec::new(), Reached { since_ms: since(rules.default_days), was_head: false });
+        let (mut unkept, dangling) = (Vec::new(), Reached { since_ms: since_ms(rules, None, now_ms), was_head: false });
         for Dated { id, first_parent, time_ms, .. } in self.commits {
             let Reached { since_ms, was_head } = lines.remove(&id).unwrap_or(dangling);
             let is_recent = time_ms > since_ms;

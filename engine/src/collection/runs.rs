@@ -13,7 +13,6 @@ use varve_proto::refusal::Reason;
 use varve_proto::{self as pb, CANCELED, Collected, Refusal, Retention};
 
 use super::report;
-use crate::paging::records;
 use crate::{Actor, Engine, Error, Page, PageQuery, Repository, Result};
 
 /// It sets runs apart among a repository's activities.
@@ -165,10 +164,7 @@ impl Engine {
     }
 
     pub(crate) async fn begin_scheduled_collections(&self) -> Result<()> {
-        let mut repositories = pin!(records(|names, limit| async move {
-            let query = Query::ListRepositories(pb::ListRepositories { names: Some(names), limit });
-            self.client.query(query).await.map(|page: pb::Repositories| (page.repositories, page.resume))
-        }));
+        let mut repositories = pin!(self.repository_records());
         while let Some(record) = repositories.try_next().await? {
             match self.begin_collection(&Actor::default(), &record.name.parse()?, NewCollection::default()).await {
                 Err(error @ (Error::Unavailable(_) | Error::Overloaded)) => return Err(error),

@@ -33,7 +33,7 @@ impl Collector<'_> {
             (garbage, marks) =
                 aside(|| Ok((marks.unmarked(old, |row| &row.address).map_err(unspillable)?, marks))).await?;
             if !garbage.is_empty() {
-                self.back_up_once().await?;
+                self.back_up_once(record.sweep_epoch).await?;
             }
             self.delete(garbage).await?;
         }
@@ -41,7 +41,7 @@ impl Collector<'_> {
     }
 
     /// An older backup may need what is about to go, and a restore takes the newest.
-    async fn back_up_once(&mut self) -> Result<()> {
+    async fn back_up_once(&mut self, epoch: u64) -> Result<()> {
         if self.run.dry_run || std::mem::replace(&mut self.is_backed_up, true) {
             return Ok(());
         }
@@ -49,7 +49,8 @@ impl Collector<'_> {
         if is_scheduled || !list_backups(&self.engine.blockstore).await?.is_empty() {
             self.engine.back_up().await?;
         }
-        Ok(())
+        self.engine.require_namespace(&self.work.repository, false).await?;
+        self.work.repository.note_sweep(epoch).await
     }
 
     /// The only place where a run deletes a file.
@@ -68,7 +69,7 @@ impl Collector<'_> {
         }
         self.reached("reported");
         let repository = &self.work.repository;
-        self.engine.require_namespace(repository).await?;
+        self.engine.require_namespace(repository, false).await?;
         repository.namespace.delete_all(files.iter().map(|row| row.address.as_str())).await?;
         self.work.progress.failures = 0;
         self.reached("deleted");

@@ -63,11 +63,9 @@ fn signed_fields<'a>(repository: &'a [u8; 8], facts: &'a str) -> [&'a [u8]; 3] {
 impl Engine {
     /// Stores a copy of an object's bytes. It is garbage until a page names it.
     pub async fn store_migrated(&self, name: &RepositoryName, content: Content) -> Result<StoredCopy> {
-        let Repository { id, namespace, .. } = self.open_repository(name).await?;
-        let (address, length) = (namespace.new_address(), content.length);
-        let (body, measured) = content.measure()?;
-        namespace.upload(&address, body, length).await?;
-        let (size, md5) = measured.get().await.map(|(size, md5)| (size, hex::encode(md5)))?;
+        let repository = self.open_repository(name).await?;
+        let (address, size, md5) = self.store_new(&repository, content).await?;
+        let (id, md5) = (repository.id, hex::encode(md5));
         let facts = format!("{address} {size} {md5}");
         let signature = hex::encode(self.signer.sign(&signed_fields(&id.to_be_bytes(), &facts)));
         Ok(StoredCopy { receipt: format!("{facts} {signature}"), size, md5 })

@@ -1,6 +1,7 @@
 //! The engine over a real node, RocksDB and directory.
 
 mod chains;
+mod collection;
 mod concurrency;
 mod crashes;
 mod fsck;

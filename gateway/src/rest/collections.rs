@@ -151,6 +151,8 @@ struct GarbageCollectionRun {
     /// The folder of its report's Parquet files.
     #[serde(skip_serializing_if = "Option::is_none")]
     report_location: Option<String>,
+    /// No commit could expire, because a migration is under way.
+    awaits_migration: bool,
     commits_kept: u64,
     commits_expired: u64,
     tree_files_read: u64,
@@ -186,6 +188,7 @@ fn view(run: CollectionRun) -> GarbageCollectionRun {
         start_time: format_time(run.begun_ms),
         update_time: format_time(run.updated_ms),
         report_location: run.report,
+        awaits_migration: run.totals.awaits_migration,
         commits_kept,
         commits_expired,
         tree_files_read,

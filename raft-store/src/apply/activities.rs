@@ -5,7 +5,7 @@ use varve_proto::activity::Kind;
 use varve_proto::refusal::Reason;
 use varve_proto::{
     Activity, AuditEvent, BeginActivity, Branch, CANCELED, COLLECTION_RETENTION_MS, CancelActivity, Cause,
-    CreateBranch, Job, LoadRefs, Progress, Queue, ReportProgress, Repository, RepositoryMetadata,
+    CreateBranch, Job, LoadRefs, Progress, Queue, ReportProgress, RepositoryMetadata,
 };
 
 use super::{access, collection, expiry, jobs, refs, repositories};
@@ -104,12 +104,7 @@ pub fn load_refs(txn: &mut Transaction<'_>, command: LoadRefs) -> Result<()> {
         }
     }
     record(txn, &activity, loaded, Vec::new());
-    if !command.last {
-        return Ok(());
-    }
-    // The files of the repository that was dumped are this one's now.
-    txn.put(keys::repository(repository), &Repository { owned_from_ms: 0, ..txn.repository(repository)? });
-    save(txn, repository, activity, Progress { done: true, ..Progress::default() })
+    if command.last { save(txn, repository, activity, Progress { done: true, ..Progress::default() }) } else { Ok(()) }
 }
 
 /// No request is there when an activity changes refs, so the one that began it is named.

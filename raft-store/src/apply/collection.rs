@@ -10,10 +10,10 @@ use varve_model::Named;
 use varve_proto::collect::Step;
 use varve_proto::refusal::Reason;
 use varve_proto::{
-    Activity, Collect, Collection, Commit, Provenance, Repository, SetRetention, Sweep, activity, outcome,
+    Activity, Collect, Collection, Commit, Planning, Provenance, Repository, SetRetention, Sweep, activity, outcome,
 };
 
-use super::{access, activities, done, migration};
+use super::{access, activities, migration};
 use crate::keys;
 use crate::planted::Bug;
 use crate::records::{Records, Result, refusal, required};
@@ -32,7 +32,9 @@ pub fn set_retention(txn: &mut Transaction<'_>, SetRetention { repository, rules
 pub fn begin(txn: &mut Transaction<'_>, repository: u64, id: &str, collection: &Collection) -> Result<()> {
     let record = if collection.dry_run { txn.repository(repository)? } else { access::repository(txn, repository)? };
     // Its namespace may be full of files that only a dump knows of.
-    if !txn.has(&keys::branches(repository).key(record.default_branch))? {
+    if !txn.has(&keys::branches(repository).key(record.default_branch))?
+        || txn.has(&keys::restore_under_way(repository))?
+    {
         return Err(refusal(Reason::RepositoryBare, ""));
     }
     if let Some(other) = txn.get::<String>(&keys::collection_under_way(repository))? {
@@ -55,11 +57,12 @@ pub fn collect(txn: &mut Transaction<'_>, command: Collect) -> Result<outcome::K
     };
     match required(command.step, "step")? {
         Step::BeginSweepMs(now_ms) => begin_sweep(txn, repository, collection, now_ms).map(outcome::Kind::Sweep),
-        _ if collection.dry_run => Err(refusal(Reason::Malformed, "a dry run expires nothing")),
         Step::Plan(_) => {
-            drop_plan(txn, repository)?;
-            txn.put(keys::planning(repository), &true);
-            Ok(done(()))
+            if !collection.dry_run {
+                drop_plan(txn, repository)?;
+                txn.put(keys::planning(repository), &true);
+            }
+            Ok(outcome::Kind::Planning(Planning { awaits_migration: migration::is_under_way(txn, repository)? }))
         }
         Step::Expire(chosen) => expire(txn, repository, run, chosen.commits).map(outcome::Kind::Count),
     }

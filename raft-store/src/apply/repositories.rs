@@ -26,8 +26,6 @@ pub fn begin(txn: &mut Transaction<'_>, command: BeginRepository) -> Result<Repo
     }
     repository.id = txn.next_number(keys::COUNTER)?;
     repository.created_ms = txn.now_ms;
-    repository.owned_from_ms = repository.owned_from_ms.min(txn.now_ms);
-    repository.upload_floor_ms = repository.owned_from_ms;
     repository.set_state(State::Initial);
     txn.put(name_key, &repository.id);
     txn.put(keys::namespaces().key(namespace), &repository.id);
@@ -54,6 +52,10 @@ pub fn check_source(txn: &Transaction<'_>, prefix: &str) -> Result<()> {
 pub fn activate(txn: &mut Transaction<'_>, command: ActivateRepository) -> Result<Repository> {
     let mut repository = txn.repository_in(command.repository, State::Initial)?;
     repository.set_state(State::Active);
+    if command.inherited_until_ms > 0 {
+        repository.owned_from_ms = command.inherited_until_ms.max(txn.now_ms) + 1;
+        repository.upload_floor_ms = repository.owned_from_ms;
+    }
     txn.put(keys::repository(repository.id), &repository);
     if let Some(commit) = command.first_commit {
         refs::add_commit(txn, repository.id, &commit)?;

@@ -23,13 +23,7 @@ fn import() -> Kind {
 
 fn end(repository: u64, id: &str, error: &str) -> C {
     let progress = Some(pb::Progress { done: true, error: error.into(), ..Default::default() });
-    C::ReportProgress(pb::ReportProgress {
-        repository,
-        activity: id.into(),
-        progress,
-        sources: Vec::new(),
-        ..Default::default()
-    })
+    C::ReportProgress(pb::ReportProgress { repository, activity: id.into(), progress, ..Default::default() })
 }
 
 #[test]
@@ -107,7 +101,10 @@ fn nothing_is_imported_or_linked_from_a_namespace_even_one_that_is_made_meanwhil
 fn a_restore_needs_a_bare_repository_and_can_be_repeated() {
     let mut s = Script::new();
     let repository = s.begin("lake", "lake").unwrap();
-    s.run("activate", C::ActivateRepository(pb::ActivateRepository { repository, first_commit: None }));
+    s.run(
+        "activate",
+        C::ActivateRepository(pb::ActivateRepository { repository, first_commit: None, ..Default::default() }),
+    );
     let restore = |id| begin(repository, id, Kind::Restore(Default::default()), &[]);
     let load = |commits: &[u8], head: u8| {
         let branches = vec![pb::CreateBranch { name: "main".into(), commit: vec![head], ..Default::default() }];

@@ -63,7 +63,14 @@ fn a_read_only_repository_takes_only_forced_commands() {
         panic!()
     };
     let (repository, name) = (record.id, || "dev".to_owned());
-    s.run("", C::ActivateRepository(pb::ActivateRepository { repository, first_commit: Some(commit(1)) }));
+    s.run(
+        "",
+        C::ActivateRepository(pb::ActivateRepository {
+            repository,
+            first_commit: Some(commit(1)),
+            ..Default::default()
+        }),
+    );
     let commands = [
         C::Land(pb::Land { cause: Cause::Merge.into(), ..land(repository, &s.seal(repository), 2) }),
         C::Stage(stage(repository, "main", "a", "1")),
@@ -178,7 +185,7 @@ fn a_bucket_is_deleted_only_while_it_is_empty() {
         let mut s = Script::new();
         let repository = s.begin("lake", "lake").unwrap();
         let first_commit = Some(pb::Commit { tree: empty.clone(), ..commit(1) });
-        s.run("", C::ActivateRepository(pb::ActivateRepository { repository, first_commit }));
+        s.run("", C::ActivateRepository(pb::ActivateRepository { repository, first_commit, ..Default::default() }));
         let sealed = s.seal(repository);
         let empty_commit = Some(pb::land::Head::NewCommit(pb::Commit { tree: empty.clone(), ..commit(2) }));
         let changes = [

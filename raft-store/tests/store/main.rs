@@ -3,6 +3,7 @@
 mod activities;
 mod audit;
 mod backups;
+mod collection;
 mod damage;
 mod guards;
 mod hooks;

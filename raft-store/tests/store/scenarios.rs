@@ -283,8 +283,13 @@ fn a_repository_is_whole_or_absent() {
             ..Default::default()
         })
     };
-    let activate =
-        |repository| C::ActivateRepository(pb::ActivateRepository { repository, first_commit: Some(commit(1)) });
+    let activate = |repository| {
+        C::ActivateRepository(pb::ActivateRepository {
+            repository,
+            first_commit: Some(commit(1)),
+            ..Default::default()
+        })
+    };
     let first = s.begin("lake", "a/b").unwrap();
     s.show();
     for (name, namespace) in [("lake", "c"), ("other", "a"), ("other", "a/b/c")] {

@@ -116,7 +116,14 @@ impl Script {
     pub fn with_repository() -> (Self, u64) {
         let mut script = Self::new();
         let id = script.begin("lake", "lake").unwrap();
-        script.run("", C::ActivateRepository(pb::ActivateRepository { repository: id, first_commit: Some(commit(1)) }));
+        script.run(
+            "",
+            C::ActivateRepository(pb::ActivateRepository {
+                repository: id,
+                first_commit: Some(commit(1)),
+                ..Default::default()
+            }),
+        );
         script.transcript.clear();
         (script, id)
     }
