@@ -14,7 +14,7 @@ from harness.repository import BINARY
 from harness.rest import basic_auth, http
 from harness.scene import Stage
 from harness.signing import Signer, crc32
-from harness.users import Users
+from harness.users import Users, allow, arn, assert_denied
 from harness.wire import send
 
 LEVELS = ["Anyone", "User", "Read", "Write", "Super", "Admin"]
@@ -25,14 +25,15 @@ REST = {
     "Read": """getConfig getStorageConfig listRepositories getRepository getRepositoryMetadata dumpRefs dumpSubmit
         dumpStatus listBranches listDeletedBranches getBranch getReflog diffBranch listTags getTag getCommit logCommits
         diffRefs findMergeBase listPullRequests getPullRequest getObject headObject statObject listObjects
-        getUnderlyingProperties getPrefixTotals importStatus""",
+        getUnderlyingProperties getPrefixTotals getInventory importStatus getGarbageCollectionConfig""",
     "Write": """getBranchProtectionRules internalGetBranchProtectionRules restoreRefs restoreSubmit restoreStatus
         createBranch deleteBranch restoreBranch resetBranch hardResetBranch createTag deleteTag commit mergeIntoBranch
         revertBranch cherryPick rollbackBranch createPullRequest updatePullRequest mergePullRequest createSymlinkFile
         uploadObject uploadObjectPreflight deleteObject deleteObjects copyObject updateObjectUserMetadata renameObjects
         getPhysicalAddress linkPhysicalAddress stageObject createPresignMultipartUpload uploadPart uploadPartCopy
         completePresignMultipartUpload abortPresignMultipartUpload listRepositoryRuns getRun listRunHooks
-        getRunHookOutput""",
+        getRunHookOutput getGCRules listGarbageCollectionRuns getGarbageCollectionRun getGarbageCollectionReport
+        internalGetGarbageCollectionRules""",
     "Super": """createRepository deleteRepository setRepositoryMetadata deleteRepositoryMetadata importStart
         importCancel""",
     "Admin": """setBranchProtectionRules internalCreateBranchProtectionRule internalDeleteBranchProtectionRule
@@ -40,7 +41,10 @@ REST = {
         listUserPolicies attachPolicyToUser detachPolicyFromUser listUserCredentials createCredentials getCredentials
         deleteCredentials listGroups createGroup getGroup deleteGroup listGroupMembers addGroupMembership
         deleteGroupMembership getGroupACL setGroupACL listGroupPolicies attachPolicyToGroup detachPolicyFromGroup
-        listPolicies createPolicy getPolicy updatePolicy deletePolicy""",
+        listPolicies createPolicy getPolicy updatePolicy deletePolicy setGCRules deleteGCRules
+        setGarbageCollectionRulesPreflight startGarbageCollection cancelGarbageCollection getMigratedCommit
+        migrateCommit migrateBranch migrateTag deleteMigratedBranch deleteMigratedTag storeMigratedFile
+        finishMigration internalSetGarbageCollectionRules internalDeleteGarbageCollectionRules""",
 }
 S3 = {
     "Read": """ListBuckets HeadBucket GetBucketLocation GetBucketVersioning ListObjects ListObjectsV2 GetObject
@@ -50,11 +54,12 @@ S3 = {
     "Super": "CreateBucket DeleteBucket",
 }
 # These are about no one repository, so a scope does not shut them.
-UNSCOPED = {"getConfig", "getStorageConfig", "listRepositories", "ListBuckets"}
+UNSCOPED = {"getConfig", "getStorageConfig", "getGarbageCollectionConfig", "listRepositories", "ListBuckets"}
 # It reads from a place in the blockstore, which no scope includes.
 NEVER_SCOPED = {"importStart"}
-# What is left to go wrong for a caller who is allowed: there is an admin and no provider, and imports end at once.
-REFUSED_ANYWAY = {"setup": 409, "stsLogin": 404, "oidcLogin": 404, "oauthCallback": 404, "importCancel": 409}
+# What is left to go wrong for a caller who is allowed: there is an admin and no provider, and small jobs end at once.
+REFUSED_ANYWAY = {"setup": 409, "stsLogin": 404, "oidcLogin": 404, "oauthCallback": 404}
+REFUSED_ANYWAY |= {"importCancel": 409, "cancelGarbageCollection": 409}
 
 
 def needs(table):
@@ -139,7 +144,9 @@ def least(schema, values, document):
     if "allOf" in schema:
         return {name: value for part in schema["allOf"] for name, value in least(part, values, document).items()}
     if schema.get("type") == "object":
+        # A migrated branch needs the base that a migrated commit may lack.
         fields = {name: schema["properties"][name] for name in schema.get("required", [])}
+        fields |= {name: field for name, field in schema.get("properties", {}).items() if name == "base"}
         return {name: values[name][0] if name in values else least(fields[name], values, document) for name in fields}
     return schema["enum"][0] if "enum" in schema else {"string": "text", "integer": 1, "array": []}.get(schema["type"])
 
@@ -180,6 +187,17 @@ def test_rest(stage, cast, document, level):
         cast.walk(
             operation, level, lambda o=operation, r=route: stage.scene(o, r), method not in ("GET", "HEAD"), attempt
         )
+
+
+def test_purging_needs_the_right_to_collect_garbage_too(stage):
+    users, repo = Users(stage.lake), stage.lake.new_repository()
+    collecting = allow("retention:RunGarbageCollection", arn(repo))
+    for rights, lacking in [
+        (["SuperUsers"], "retention:RunGarbageCollection"),
+        (["Developers", collecting], "fs:DeleteRepository"),
+    ]:
+        assert_denied(users.user(*rights).view(repo).call("DELETE", "", 401, purge=True), lacking)
+    users.user("SuperUsers", collecting).view(repo).call("DELETE", "", 204, purge=True)
 
 
 class Bucket:

@@ -26,6 +26,8 @@ NONSENSE = [
     ({"node.settings.verify-interval": False}, "node.settings.verify-interval"),
     ({"node.settings.peers": "a:1"}, "peers"),
     ({"node.serviceAccount": {"existingName": "a", "annotations": {"b": "c"}}}, "node.serviceAccount.annotations"),
+    ({"gateway.settings.gc-interval": False}, "gateway.settings.gc-interval"),
+    ({"gateway.settings.gc-min-age": "off"}, "gateway.settings.gc-min-age"),
     ({"gateway.settings.tree-cache-mb": 256}, "tree-cache-mb"),
     ({"gateway.settings.tree-cache-mib": 4096}, "gateway.resources.limits.memory"),
     ({"gateway.service.type": "Ingress"}, "gateway.service.type"),

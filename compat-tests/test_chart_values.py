@@ -120,6 +120,8 @@ def test_values_become_settings(everything):
         "VARVE_OIDC_CLIENT_SECRET": "my-oidc/oidc-client-secret",
         "VARVE_S3_DOMAINS": "lake.test,s3.test",
         "VARVE_TREE_CACHE_MIB": "256",
+        "VARVE_GC_INTERVAL": "24h",
+        "VARVE_GC_MIN_AGE": "2d",
         "VARVE_LOG": "openraft=info",
     }.items() <= everything.env(GATEWAY).items()
     assert {"VARVE_LOG_RETENTION": "5000000", "VARVE_VERIFY_INTERVAL": "off"}.items() <= everything.env(NODE).items()

@@ -32,8 +32,8 @@ from harness.scene import Stage
 CASES = int(os.environ.get("VARVE_TEST_FUZZ_CASES", "10"))
 SEED = int(os.environ.get("VARVE_TEST_FUZZ_SEED", "1"))
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
-# The server has its admin already and no provider, and so small an import has usually ended before it can be cancelled.
-MAY_ALWAYS_REFUSE = {"setup", "oidcLogin", "oauthCallback", "stsLogin", "importCancel"}
+# The server has its admin already and no provider, and so small a job has usually ended before it can be cancelled.
+MAY_ALWAYS_REFUSE = {"setup", "oidcLogin", "oauthCallback", "stsLogin", "importCancel", "cancelGarbageCollection"}
 EXTREME_NUMBERS = [0, -1, 2**31, 2**32, 2**53, 2**63 - 1, -(2**63), 2**64 - 1]
 
 
@@ -84,6 +84,9 @@ def cases_of(operation, values):
         case.path_parameters = blend(case.path_parameters, values, choose, lambda value: quote(str(value), safe=""))
         case.query = blend(case.query, values, choose)
         case.headers = type(case.headers)(blend(dict(case.headers), values, choose))
+        if not number and "base" in values:
+            # A migrated branch needs the base that a migrated commit may lack.
+            case.body |= {"base": None}
         case.body = blend(case.body, values, choose)
         yield case
 

@@ -38,8 +38,8 @@ def test_what_varve_lacks_is_refused_with_the_reason(lake, unchanged_repo):
         ("POST", f"{repository}/commits", "lakeFS's own"),
         ("GET", "/usage-report/summary", "billing"),
         ("POST", "/auth/external/principal/login", "AWS principals"),
-        ("PUT", f"{repository}/settings/gc_rules", "garbage"),
-        ("POST", f"{repository}/gc/prepare_commits", "garbage"),
+        ("POST", f"{repository}/gc/prepare_commits", "varve gc run"),
+        ("POST", f"{repository}/gc/prepare_uncommited", "varve gc run"),
     ]:
         assert reason in lake.rest.call(method, path, 501)["message"]
         assert http.request(method, f"{lake.url}/api/v1{path}").status == 401

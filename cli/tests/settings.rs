@@ -19,15 +19,17 @@ fn words_after<'a>(text: &'a str, mark: &str) -> BTreeSet<&'a str> {
     text.split(mark).skip(1).filter_map(|rest| rest.split(is_end).next()).collect()
 }
 
+/// The help of a command, and of all those below it.
+fn all_help(command: &[&str]) -> String {
+    let help = varve(&[command, &["--help"]].concat(), "");
+    let listed = help.split("\n\n").find(|section| section.starts_with("Commands:")).unwrap_or_default();
+    let below = words_after(listed, "\n  ").into_iter().filter(|name| !["help", ""].contains(name));
+    below.map(|name| all_help(&[command, &[name]].concat())).collect::<String>() + &help
+}
+
 #[test]
 fn every_flag_has_its_variable_and_is_in_the_manual() {
-    let cluster = "status add-learner promote remove set-members transfer-leader snapshot verify backup backups restore \
-                   recover recover-admin reencrypt";
-    let listed = varve(&["cluster", "--help"], "");
-    assert_eq!(words_after(&listed, "\n  "), cluster.split(' ').chain(["help", "-h", ""]).collect());
-    let commands = ["serve", "node", "gateway", "fsck", "smoke-test"].map(|command| vec![command]).into_iter();
-    let commands = commands.chain(cluster.split(' ').map(|command| vec!["cluster", command]));
-    let help: String = commands.map(|command| varve(&[&command[..], &["--help"]].concat(), "")).collect();
+    let help = all_help(&[]);
     let flags = words_after(&help, "\n      --");
     let variables: BTreeSet<_> = flags.iter().map(|flag| flag.replace('-', "_").to_uppercase()).collect();
     assert_eq!(variables, words_after(&help, "[env: VARVE_").into_iter().map(String::from).collect());
@@ -70,6 +72,9 @@ fn bad_settings_are_named() {
         first_line("serve --otlp-endpoint collector:4318", ""),
         first_line("serve --log-format xml", ""),
         first_line("node --data-dir d --listen 127.0.0.1:1 --peers 127.0.0.1:1", ""),
+        first_line("serve --gc-min-age 24", ""),
+        first_line("gc set-rules lake --branch-days main", ""),
+        first_line("inventory varve://lake", ""),
     ];
     insta::assert_snapshot!(said.join("\n"), @r#"
     error: in the config file "varve.toml": line 2 is not valid TOML: string values must be quoted, expected literal string
@@ -89,5 +94,8 @@ fn bad_settings_are_named() {
     error: invalid value 'collector:4318' for '--otlp-endpoint <URL>': it must be a URL such as http://collector:4318
     error: invalid value 'xml' for '--log-format <FORMAT>': it must be text or json
     error: the cluster secret is missing: set VARVE_CLUSTER_SECRET to the same random text for every node and gateway
+    error: invalid value '24' for '--gc-min-age <DURATION>': it must be a duration from 0s to 36500d, such as 24h
+    error: invalid value 'main' for '--branch-days <BRANCH=DAYS,…>': it must be a branch and its days, such as main=30
+    error: invalid value 'varve://lake' for '<REF>': it must be varve://REPOSITORY/REF
     "#);
 }

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from harness.garbage import collect, retain
 from harness.hooks import action, lua, runs
 from harness.imports import Import, import_request, prefix
 from harness.lake import Lake
@@ -72,9 +73,10 @@ class RepositoryScene(Scene):
     def state(self) -> object:
         if self.repo.send("GET", "").status != 200:
             return None
-        routes = ["/metadata", "/settings/branch_protection", "/pulls", "/deleted_branches"]
+        routes = ["/metadata", "/settings/branch_protection", "/pulls", "/deleted_branches", "/gc/runs"]
         created = self.lake.rest.send("GET", f"/repositories/{self.repositories[1]}").status
-        return self.repo.state(), [self.repo.call("GET", route) for route in routes], created
+        rules = self.repo.send("GET", "/settings/gc_rules").data
+        return self.repo.state(), [self.repo.call("GET", route) for route in routes], rules, created
 
     def _values(self, operation: str) -> Values:
         now = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
@@ -137,6 +139,24 @@ class RepositoryScene(Scene):
                 started = Import(repo, source)
                 started.completed()
                 return {"id": started.id}
+            case "getGCRules" | "setGCRules" | "deleteGCRules" | "internalGetGarbageCollectionRules":
+                retain(repo, 30, dev=7)
+                return {"default_retention_days": 7, "branches": [{"branch_id": "main", "retention_days": 1}]}
+            case "getGarbageCollectionRun" | "getGarbageCollectionReport" | "cancelGarbageCollection":
+                return {"run_id": collect(repo)["id"]}
+            case "getMigratedCommit":
+                return {"commit": self.commit}
+            case "migrateCommit" | "migrateBranch":
+                return {"commit": "c" * 64, "base": self.commit, "changes": [{"path": "file"}]}
+            case "migrateTag":
+                return {"tag": "v2", "commit_id": self.commit}
+            case "deleteMigratedBranch":
+                page = {"base": self.commit, "changes": [], "branch": {}}
+                repo.call("POST", "/migration/branches/moved", 204, json=page)
+                return {"branch": "moved"}
+            case "deleteMigratedTag":
+                repo.call("PUT", "/migration/tags/moved", 204, json={"commit_id": self.commit})
+                return {"tag": "moved"}
             case "dumpStatus":
                 return {"task_id": repo.call("POST", "/dump", 202)["id"]}
             case "restoreRefs" | "restoreSubmit":

@@ -161,6 +161,8 @@ gateway:
   #   public-url: https://varve.example.com
   #   trusted-proxies: [10.0.0.0/8]
   #   tree-cache-mib: 4096
+  #   gc-interval: 24h
+  #   gc-min-age: 48h
   settings:
     # Lower than their defaults, so that scripts which run away stay within resources.limits.
     hook-memory-mib: 128
