@@ -22,6 +22,7 @@ pub enum Bug {
     NoDuplicateCheck,
     NoVersionCheck,
     HooksAtMostOnce,
+    NoExpiryCheck,
 }
 
 impl Bug {
@@ -33,6 +34,7 @@ impl Bug {
             Self::NoDuplicateCheck => "no-duplicate-check",
             Self::NoVersionCheck => "no-version-check",
             Self::HooksAtMostOnce => "hooks-at-most-once",
+            Self::NoExpiryCheck => "no-expiry-check",
         }
     }
 
@@ -44,6 +46,7 @@ impl Bug {
             Self::NoDuplicateCheck => Fault::LostAnswers,
             Self::NoVersionCheck => Fault::PauseAtBuilt,
             Self::HooksAtMostOnce => Fault::KillAtLanded,
+            Self::NoExpiryCheck => Fault::BlockstoreDelays,
         }
     }
 }

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::checkers::gate::REFUSAL;
-use crate::history::{Call, Condition, History, MAIN, Outcome, Protocol, Record, Repository, etag};
+use crate::answers::interpret;
+use crate::history::{Call, Condition, Derivation, History, MAIN, Outcome, Protocol, Record, Repository, etag};
 use crate::rig::network::Host;
 use crate::time::eventually;
 
@@ -20,7 +20,6 @@ pub const ADMIN: Keys = Keys { id: "AKIACHAOSADMIN000000", secret: "chaos-admin-
 pub const REGION: &str = "us-east-1";
 const LOOK_TIMEOUT: Duration = Duration::from_secs(20);
 const PAGE_ITEMS: usize = 1000;
-const QUOTED_CHARACTERS: usize = 300;
 
 #[derive(Clone, Copy)]
 pub struct Keys {
@@ -35,10 +34,14 @@ pub fn http(timeout: Duration) -> Result<reqwest::Client> {
 
 /// An S3 request.
 pub fn signed(http: &reqwest::Client, keys: Keys, method: Method, url: &str, body: String) -> Result<RequestBuilder> {
+    sign(http, keys, http::Request::builder().method(method).uri(url), body)
+}
+
+fn sign(http: &reqwest::Client, keys: Keys, head: http::request::Builder, body: String) -> Result<RequestBuilder> {
     let credential = AwsCredential { key_id: keys.id.into(), secret_key: keys.secret.into(), token: None };
-    let mut request = http::Request::builder().method(&method).uri(url).body(body.clone().into())?;
+    let mut request = head.body(body.clone().into())?;
     AwsAuthorizer::new(&credential, "s3", REGION).try_authorize(&mut request, None)?;
-    Ok(http.request(method, url).headers(request.headers().clone()).body(body))
+    Ok(http.request(request.method().clone(), request.uri().to_string()).headers(request.headers().clone()).body(body))
 }
 
 /// Makes clients that share connections and a history.
@@ -82,7 +85,10 @@ impl Client {
     pub async fn call(&self, protocol: Protocol, call: Call) -> Outcome {
         let protocol = match &call {
             Call::Get { .. } | Call::Put { .. } | Call::Delete { condition: Condition::Always, .. } => protocol,
-            Call::Delete { .. } => Protocol::S3,
+            Call::Copy { .. } => protocol,
+            Call::Delete { .. } | Call::OpenUpload { .. } | Call::PutPart { .. } | Call::CompleteUpload { .. } => {
+                Protocol::S3
+            }
             _ => Protocol::Rest,
         };
         let Self { clients: Clients { history, .. }, id, repository, gateway, .. } = self;
@@ -111,11 +117,9 @@ impl Client {
     }
 
     fn request(&self, protocol: Protocol, call: &Call) -> Result<RequestBuilder> {
+        let url = |reference: &str, path: &str| format!("{}/{}/{reference}/{path}", self.origin(), self.repository);
         let object = |method: Method, reference: &str, path: &str, body: &str| match protocol {
-            Protocol::S3 => {
-                let url = format!("{}/{}/{reference}/{path}", self.origin(), self.repository);
-                signed(&self.clients.http, ADMIN, method, &url, body.to_owned())
-            }
+            Protocol::S3 => signed(&self.clients.http, ADMIN, method, &url(reference, path), body.to_owned()),
             Protocol::Rest => {
                 let family = if method == Method::GET { "refs" } else { "branches" };
                 let method = if method == Method::PUT { Method::POST } else { method };
@@ -142,7 +146,50 @@ impl Client {
             Call::DeleteBranch { branch } => self.api(Method::DELETE, &format!("/branches/{branch}")),
             Call::Merge { branch } => post(format!("/refs/{branch}/merge/{MAIN}"), json!({ "message": branch })),
             Call::ReadHead => self.api(Method::GET, &format!("/branches/{MAIN}")),
+            Call::Copy { source, from, to } if protocol == Protocol::S3 => {
+                let source = format!("{}/{source}/{from}", self.repository);
+                let head = http::Request::put(url(MAIN, to)).header("x-amz-copy-source", source);
+                sign(&self.clients.http, ADMIN, head, String::new())?
+            }
+            Call::Copy { source, from, to } => post(
+                format!("/branches/{MAIN}/objects/copy?dest_path={to}"),
+                json!({ "src_ref": source, "src_path": from }),
+            ),
+            Call::Rename { from, to } => {
+                let kind = if from.ends_with('/') { "common_prefix" } else { "object" };
+                let body = json!({ "type": kind, "source": from, "destination": to, "overwrite": true });
+                post(format!("/branches/{MAIN}/objects/rename"), body)
+            }
+            Call::OpenUpload { path } => object(Method::POST, MAIN, &format!("{path}?uploads="), "")?,
+            Call::PutPart { path, upload, value } => {
+                object(Method::PUT, MAIN, &format!("{path}?partNumber=1&uploadId={upload}"), value)?
+            }
+            Call::CompleteUpload { path, upload, part_etag } => {
+                let part = format!("<Part><PartNumber>1</PartNumber><ETag>{part_etag}</ETag></Part>");
+                let body = format!("<CompleteMultipartUpload>{part}</CompleteMultipartUpload>");
+                object(Method::POST, MAIN, &format!("{path}?uploadId={upload}"), &body)?
+            }
+            Call::Derive { how, name, commit } => self.derivation(*how, name, commit),
+            Call::DeleteTag { tag } => self.api(Method::DELETE, &format!("/tags/{tag}")),
+            Call::Collect { min_age_ms } => post("/gc/runs".into(), json!({ "min_age_ms": min_age_ms })),
+            Call::ReadCollection => self.api(Method::GET, "/gc/runs?amount=1"),
         })
+    }
+
+    fn derivation(&self, how: Derivation, name: &str, commit: &str) -> RequestBuilder {
+        let post = |path: &str, body: Value| with_json(self.api(Method::POST, path), &body);
+        let change = |verb| post(&format!("/branches/{name}/{verb}"), json!({ "ref": commit, "allow_empty": true }));
+        match how {
+            Derivation::Branch => post("/branches", json!({ "name": name, "source": commit })),
+            Derivation::Tag => post("/tags", json!({ "id": name, "ref": commit })),
+            Derivation::HardReset => self.api(Method::PUT, &format!("/branches/{name}/hard_reset?ref={commit}")),
+            Derivation::Rollback => change("rollback"),
+            Derivation::Merge => {
+                post(&format!("/refs/{commit}/merge/{name}"), json!({ "strategy": "source-wins", "allow_empty": true }))
+            }
+            Derivation::Revert => change("revert"),
+            Derivation::CherryPick => change("cherry-pick"),
+        }
     }
 
     fn origin(&self) -> String {
@@ -167,13 +214,26 @@ impl Client {
         Ok(())
     }
 
+    /// Lets the collector expire every commit that no ref points at.
+    pub async fn retain_nothing(&self) -> Result<()> {
+        let rules = json!({ "default_retention_days": 0, "branches": [] });
+        let (status, body) = exchange(with_json(self.api(Method::PUT, "/settings/gc_rules"), &rules)).await?;
+        ensure!(status == 204, "setting the rules of {} gave {status}: {body}", self.repository);
+        Ok(())
+    }
+
     /// A read for the final checks: not recorded, and repeated until it is answered.
-    pub async fn look(&self, path: &str) -> Result<String> {
+    pub async fn look_for(&self, path: &str) -> Result<(u16, String)> {
         let attempt = async || match exchange(self.api(Method::GET, path)).await? {
             (503, body) => bail!("503: {body}"),
             answer => Ok(answer),
         };
-        let (status, body) = eventually(LOOK_TIMEOUT, attempt).await.with_context(|| format!("cannot read {path}"))?;
+        eventually(LOOK_TIMEOUT, attempt).await.with_context(|| format!("cannot read {path}"))
+    }
+
+    /// The same, of what must be there.
+    pub async fn look(&self, path: &str) -> Result<String> {
+        let (status, body) = self.look_for(path).await?;
         ensure!(status == 200, "reading {path} gave {status}: {body}");
         Ok(body)
     }
@@ -219,58 +279,4 @@ fn only(condition: &Condition, request: RequestBuilder) -> RequestBuilder {
 async fn exchange(request: RequestBuilder) -> reqwest::Result<(u16, String)> {
     let answer = request.send().await?;
     Ok((answer.status().as_u16(), String::from_utf8_lossy(&answer.bytes().await?).into_owned()))
-}
-
-fn interpret(call: &Call, status: u16, body: String) -> Outcome {
-    let quote = || format!("{status}: {}", body.chars().take(QUOTED_CHARACTERS).collect::<String>());
-    let field = |name: &str| {
-        let text = serde_json::from_str::<Value>(&body).ok().and_then(|json| Some(json[name].as_str()?.to_owned()));
-        text.map_or_else(|| Outcome::Unexpected(quote()), Outcome::Ok)
-    };
-    match (status, call) {
-        (200, Call::Get { .. }) | (201, Call::CreateBranch { .. }) => Outcome::Ok(body),
-        (201, Call::Commit { .. }) => field("id"),
-        (200, Call::Merge { .. }) => field("reference"),
-        (200, Call::ReadHead) => field("commit_id"),
-        (200 | 201, Call::Put { .. }) | (200, Call::DeleteUnused { .. }) => Outcome::Ok(String::new()),
-        (204, Call::Delete { .. } | Call::Reset { .. } | Call::DeleteBranch { .. }) => Outcome::Ok(String::new()),
-        // A missing ref or repository is a 404 too, and must not pass for a missing object.
-        (404, Call::Get { .. }) if body.contains("object not found") => Outcome::Absent,
-        // S3 answers 404 when `If-Match` finds nothing.
-        (404 | 412, Call::Put { condition, .. } | Call::Delete { condition, .. })
-            if *condition != Condition::Always
-                && (body.contains("precondition failed") || body.contains("<Code>PreconditionFailed</Code>")) =>
-        {
-            Outcome::Refused
-        }
-        (409, Call::Merge { .. }) => Outcome::Refused,
-        (412, Call::Commit { .. }) if body.contains(REFUSAL) => Outcome::Refused,
-        (503, _) => Outcome::Unavailable(quote()),
-        _ => Outcome::Unexpected(quote()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_refusals_that_a_call_can_earn_are_expected() {
-        let get = Call::Get { reference: "b".into(), path: "k".into() };
-        let put = |condition| Call::Put { branch: "b".into(), path: "k".into(), value: "v".into(), condition };
-        let is_unexpected =
-            |call, status, body: &str| matches!(interpret(call, status, body.into()), Outcome::Unexpected(_));
-        let (plain, conditional) = (put(Condition::Always), put(Condition::IfAbsent));
-
-        assert_eq!(interpret(&get, 404, "object not found".into()), Outcome::Absent);
-        assert_eq!(interpret(&conditional, 412, "precondition failed".into()), Outcome::Refused);
-        assert_eq!(interpret(&conditional, 412, "<Code>PreconditionFailed</Code>".into()), Outcome::Refused);
-        assert!(matches!(interpret(&plain, 503, String::new()), Outcome::Unavailable(_)));
-        assert!(is_unexpected(&get, 404, "ref not found"));
-        assert!(is_unexpected(&get, 410, "the object's data is gone"));
-        assert!(is_unexpected(&plain, 412, "precondition failed"));
-        assert!(is_unexpected(&conditional, 404, "branch not found"));
-        assert!(is_unexpected(&plain, 500, ""));
-        assert!(is_unexpected(&Call::ReadHead, 200, "{}"));
-    }
 }

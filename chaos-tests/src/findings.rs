@@ -16,6 +16,7 @@ pub enum Check {
     Ledger,
     Bank,
     Hooks,
+    Garbage,
     Replicas,
     Fsck,
     Answers,
@@ -26,11 +27,12 @@ pub enum Check {
 }
 
 impl Check {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Registers,
         Self::Ledger,
         Self::Bank,
         Self::Hooks,
+        Self::Garbage,
         Self::Replicas,
         Self::Fsck,
         Self::Answers,
@@ -46,6 +48,7 @@ impl Check {
             Self::Ledger => "no write or commit is lost, invented or applied twice",
             Self::Bank => "every commit of main is balanced, and is exactly one transfer",
             Self::Hooks => "every commit that landed passed its pre-hook, and its post-hook ran",
+            Self::Garbage => "the collector deletes no object that a ref holds, and in the end all others",
             Self::Replicas => "the replicas have equal hashes",
             Self::Fsck => "every ref, commit, tree file and object is intact",
             Self::Answers => "no answer has an unexpected status",
@@ -77,7 +80,13 @@ impl Finding {
         self.violation
             && matches!(
                 self.check,
-                Check::Registers | Check::Ledger | Check::Bank | Check::Hooks | Check::Replicas | Check::Fsck
+                Check::Registers
+                    | Check::Ledger
+                    | Check::Bank
+                    | Check::Hooks
+                    | Check::Garbage
+                    | Check::Replicas
+                    | Check::Fsck
             )
     }
 }

@@ -17,6 +17,7 @@ pub enum Workload {
     Ledger,
     Bank,
     Gate,
+    Garbage,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +39,8 @@ impl Repository {
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
-        [Workload::Registers, Workload::Ledger, Workload::Bank, Workload::Gate].into_iter().flat_map(Self::of)
+        use Workload::*;
+        [Registers, Ledger, Bank, Gate, Garbage].into_iter().flat_map(Self::of)
     }
 }
 
@@ -74,6 +76,19 @@ pub enum Condition {
 /// An object's ETag and checksum.
 pub fn etag(value: &str) -> String {
     hex::encode(Md5::digest(value))
+}
+
+/// A way to make a ref hold what a commit does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Derivation {
+    Branch,
+    Tag,
+    HardReset,
+    Rollback,
+    Merge,
+    Revert,
+    CherryPick,
 }
 
 /// Names and values need no escaping in a URL.
@@ -123,17 +138,60 @@ pub enum Call {
     },
     /// Of main.
     ReadHead,
+    /// To main, from main or a commit.
+    Copy {
+        source: String,
+        from: String,
+        to: String,
+    },
+    /// On main: of a prefix if it ends with `/`, and otherwise of one path.
+    Rename {
+        from: String,
+        to: String,
+    },
+    /// A multipart upload to main.
+    OpenUpload {
+        path: String,
+    },
+    /// Its only part.
+    PutPart {
+        path: String,
+        upload: String,
+        value: String,
+    },
+    CompleteUpload {
+        path: String,
+        upload: String,
+        part_etag: String,
+    },
+    /// Makes the branch or tag `name`, or changes that branch.
+    Derive {
+        how: Derivation,
+        name: String,
+        commit: String,
+    },
+    DeleteTag {
+        tag: String,
+    },
+    /// Starts a run of the garbage collector.
+    Collect {
+        min_age_ms: u64,
+    },
+    /// Finds the id of the run that is under way.
+    ReadCollection,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(tag = "outcome", content = "text", rename_all = "snake_case")]
 pub enum Outcome {
-    /// With the value that was read, or the id of the commit that was made or found, if there is one.
+    /// With the value that was read, or the id of the commit, upload or run that was made or found, if there is one.
     Ok(String),
-    /// A read found the ref, and nothing at the path.
+    /// It found the ref and nothing at the path, or no run under way.
     Absent,
-    /// A condition did not hold, a merge met a conflict, or a hook refused a commit.
+    /// A condition did not hold, a change met a conflict, a hook refused a commit, or the collector was in the way.
     Refused,
+    /// 410: the commit that it derives from has expired.
+    Expired,
     /// No connection could be made.
     NotSent,
     /// 503.
@@ -157,7 +215,7 @@ impl Outcome {
     pub fn certainty(&self) -> Certainty {
         match self {
             Self::Ok(_) | Self::Absent => Certainty::Succeeded,
-            Self::Refused | Self::NotSent => Certainty::Failed,
+            Self::Refused | Self::Expired | Self::NotSent => Certainty::Failed,
             Self::Unavailable(_) | Self::NoAnswer(_) | Self::Unexpected(_) => Certainty::Unknown,
         }
     }

@@ -20,8 +20,9 @@
 //!
 //! A seed fixes the faults, their targets and the clients' choices, but not the timing, so it makes a failure likely
 //! to repeat and not certain to. Left out: disks that tear a sector or lie about a sync, network delay and
-//! reordering, monotonic clocks that drift, and multipart uploads.
+//! reordering, monotonic clocks that drift, and multipart uploads of more than one part.
 
+mod answers;
 mod bugs;
 mod checkers;
 mod client;

@@ -136,10 +136,10 @@ pub async fn inside(isolated: &Isolated, options: &Options) -> Result<bool> {
     let records = clients.history.take();
     summary::save_json_lines(&out.join("history.jsonl"), &records)?;
     summary::save_json_lines(&out.join("faults.jsonl"), &injections)?;
-    verdict::check_cluster(&cluster, &clients, &records, &findings).await;
+    let runs = verdict::check_cluster(&cluster, &clients, &records, &findings).await;
     cluster.stop().await?;
     verdict::check_history(&records, &out, &findings)?;
-    verdict::check_coverage(&records, &out, &mut summary, &findings)?;
+    verdict::check_coverage(&records, &runs, &out, &mut summary, &findings)?;
 
     summary.findings = findings.all();
     std::fs::write(out.join("report.html"), report::page(&summary, &records, &injections))?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::checkers::collections::Totals;
 use crate::faults::schedule::Tally;
 use crate::rig::cluster::Binaries;
 use crate::run;
@@ -37,7 +38,7 @@ pub fn run(options: &Options) -> Result<bool> {
     let first_seed = options.seed.unwrap_or_else(run::random_seed);
     let (mut operations, mut faults) = (Counts::default(), BTreeMap::<_, Tally>::new());
     let (mut under_faults, mut rounds, mut slowest_recovery_s) = (Duration::ZERO, 0, 0.0);
-    let (mut passed, mut failed) = (0, 0);
+    let (mut passed, mut failed, mut collections) = (0, 0, Totals::default());
     while under_faults < options.total && failed == 0 {
         let seed = first_seed.wrapping_add(passed);
         let summary = run::isolated(&run::Options {
@@ -54,6 +55,7 @@ pub fn run(options: &Options) -> Result<bool> {
         rounds += summary.rounds;
         slowest_recovery_s = summary.slowest_recovery_s.max(slowest_recovery_s);
         operations.add(summary.operations);
+        collections.add(summary.collections);
         for (fault, tally) in summary.faults {
             let total = faults.entry(fault).or_default();
             *total = Tally { tried: total.tried + tally.tried, fired: total.fired + tally.fired };
@@ -65,6 +67,7 @@ pub fn run(options: &Options) -> Result<bool> {
     let minutes = under_faults.as_secs_f64() / 60.0;
     println!("{} runs from seed {first_seed}: {rounds} rounds in {minutes:.1} minutes under faults", passed + failed);
     println!("operations: {operations}");
+    println!("garbage: {collections}");
     println!("the slowest recovery took {slowest_recovery_s:.1} s");
     if failed == 0 && operations.ok < options.min_operations {
         println!("FAILED: fewer than {} operations succeeded", options.min_operations);

@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::checkers::collections::Totals;
 use crate::faults::Fault;
 use crate::faults::schedule::Tally;
 use crate::findings::{Check, Finding};
@@ -70,6 +71,7 @@ pub struct Summary {
     pub operations: Counts,
     pub by_repository: BTreeMap<String, Counts>,
     pub compactions: usize,
+    pub collections: Totals,
     pub faults: BTreeMap<Fault, Tally>,
     pub findings: Vec<Finding>,
 }
@@ -91,10 +93,10 @@ impl Summary {
     }
 
     pub fn headline(&self) -> String {
-        let Self { rounds, under_faults_s, operations, compactions, slowest_recovery_s, .. } = self;
+        let Self { rounds, under_faults_s, operations, compactions, collections, slowest_recovery_s, .. } = self;
         format!(
             "{rounds} rounds in {under_faults_s:.0} s: {operations} ({:.0} ok a second); {compactions} compactions; \
-             the slowest recovery took {slowest_recovery_s:.1} s",
+             {collections}; the slowest recovery took {slowest_recovery_s:.1} s",
             operations.ok as f64 / under_faults_s.max(1.0)
         )
     }

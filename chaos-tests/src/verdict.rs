@@ -1,14 +1,16 @@
 //! Gathers the evidence at the end of a run, and puts it to the checkers.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use porcupine_rs::CheckResult;
 
-use crate::checkers::{self, bank, coverage, gate, ledger, registers, replicas};
+use crate::checkers::{self, bank, collections, coverage, garbage, gate, ledger, registers, replicas};
 use crate::client::Clients;
 use crate::faults::steps::Step;
+use crate::faults::{Fault, collector};
 use crate::findings::{Check, Findings};
 use crate::history::{Record, Repository, Workload};
 use crate::rig::cluster::Cluster;
@@ -34,8 +36,11 @@ fn report(findings: &Findings, check: Check, repository: Repository, violations:
     }
 }
 
+/// The collector's runs in each repository that has them, up to the quiet one.
+type Runs = BTreeMap<Repository, Vec<collections::Run>>;
+
 /// The checks that need the cluster to answer.
-pub async fn check_cluster(cluster: &Cluster, clients: &Clients, records: &[Record], findings: &Findings) {
+pub async fn check_cluster(cluster: &Cluster, clients: &Clients, records: &[Record], findings: &Findings) -> Runs {
     let repositories = Repository::all().zip((0..GATEWAYS).cycle()).map(async |(repository, gateway)| {
         let (client, records) = (clients.client(repository, gateway), records_of(repository, records));
         match repository.workload {
@@ -52,15 +57,24 @@ pub async fn check_cluster(cluster: &Cluster, clients: &Clients, records: &[Reco
                 let end = workloads::gate::read_final(&client, repository, &cluster.witness).await;
                 report(findings, Check::Hooks, repository, end.map(|end| gate::check_final(&records, &end)));
             }
+            Workload::Garbage => match workloads::collector::read_final(&client, repository, cluster).await {
+                Ok(end) => {
+                    report(findings, Check::Garbage, repository, Ok(garbage::check_final(&records, &end)));
+                    return Some((repository, end.runs));
+                }
+                Err(error) => report(findings, Check::Garbage, repository, Err(error)),
+            },
         }
+        None
     });
-    futures::future::join_all(repositories).await;
+    let runs = futures::future::join_all(repositories).await.into_iter().flatten().collect();
     if let Err(error) = verify(cluster, findings).await {
         findings.incomplete(Check::Replicas, format!("{error:#}"));
     }
     if let Err(error) = fsck(cluster, findings).await {
         findings.incomplete(Check::Fsck, format!("{error:#}"));
     }
+    runs
 }
 
 async fn verify(cluster: &Cluster, findings: &Findings) -> Result<()> {
@@ -93,6 +107,7 @@ pub fn check_history(records: &[Record], out: &Path, findings: &Findings) -> Res
             Workload::Ledger => report(findings, Check::Ledger, repository, Ok(ledger::check_history(&records))),
             Workload::Bank => report(findings, Check::Bank, repository, Ok(bank::check_history(&records))),
             Workload::Gate => {}
+            Workload::Garbage => report(findings, Check::Garbage, repository, Ok(garbage::check_history(&records))),
         }
     }
     Ok(())
@@ -114,7 +129,13 @@ fn check_registers(repository: Repository, records: &[&Record], out: &Path, find
 }
 
 /// Counts what the run did, and checks that it was enough to mean something.
-pub fn check_coverage(records: &[Record], out: &Path, summary: &mut Summary, findings: &Findings) -> Result<()> {
+pub fn check_coverage(
+    records: &[Record],
+    runs: &Runs,
+    out: &Path,
+    summary: &mut Summary,
+    findings: &Findings,
+) -> Result<()> {
     summary.operations = Counts::of(records);
     for repository in Repository::all() {
         let records = records_of(repository, records);
@@ -122,10 +143,23 @@ pub fn check_coverage(records: &[Record], out: &Path, summary: &mut Summary, fin
         report(findings, Check::Coverage, repository, Ok(shortfalls));
         summary.by_repository.insert(repository.to_string(), Counts::of(records));
     }
+    let mut deaths = Vec::new();
     for gateway in Host::gateways() {
         let log = std::fs::read_to_string(out.join(format!("{gateway}.log")))?;
-        let steps = log.lines().filter_map(Step::parse);
+        // The collector compacts too, but not under the registers' checker.
+        let steps = log.lines().filter_map(Step::parse).filter(|at| !at.repository.starts_with("garbage"));
         summary.compactions += steps.filter(|at| (at.operation, at.step) == ("compaction", "landed")).count();
+        deaths.extend(collector::deaths(&log));
+    }
+    for (&repository, runs) in runs {
+        let records = records_of(repository, records);
+        report(findings, Check::Garbage, repository, Ok(collections::failures(&records, runs)));
+        let totals = collections::Totals::of(&records, runs, &deaths);
+        report(findings, Check::Coverage, repository, Ok(totals.shortfalls(summary.under_faults_s)));
+        summary.collections.add(totals);
+    }
+    if summary.collections.resumed == 0 && summary.faults.contains_key(&Fault::KillCollector) {
+        findings.violation(Check::Coverage, "no collection was resumed after its gateway was killed".into());
     }
     if summary.compactions == 0 {
         findings.violation(Check::Coverage, "no compaction landed".into());

@@ -1,6 +1,6 @@
 //! A history in which little succeeded satisfies every other checker, so it fails this one.
 
-use crate::history::{Call, Condition, Outcome, Protocol, Record, Workload};
+use crate::history::{Call, Condition, Derivation, MAIN, Outcome, Protocol, Record, Workload};
 
 /// A kind of operation, and how many of it must succeed in a minute. The figures are a small part of what a debug
 /// build reaches on a busy machine.
@@ -36,6 +36,24 @@ const REGISTERS: &[Quota] = &[
 ];
 const LEDGER: &[Quota] = &[READS, S3_WRITES, REST_WRITES, COMMITS];
 const BANK: &[Quota] = &[READS, quota("merges", 2.0, |record| matches!(record.call, Call::Merge { .. }))];
+const GARBAGE: &[Quota] = &[
+    READS,
+    Quota { per_minute: 5.0, ..S3_WRITES },
+    Quota { per_minute: 5.0, ..REST_WRITES },
+    COMMITS,
+    quota("multipart uploads", 2.0, |record| matches!(record.call, Call::CompleteUpload { .. })),
+    quota("copies from main", 2.0, |record| matches!(&record.call, Call::Copy { source, .. } if source == MAIN)),
+    quota("copies from commits", 2.0, |record| matches!(&record.call, Call::Copy { source, .. } if source != MAIN)),
+    quota("renames", 1.0, |record| matches!(record.call, Call::Rename { .. })),
+    quota("resets", 1.0, |record| matches!(record.call, Call::Reset { .. })),
+    quota("branches from commits", 1.0, |record| derives(record, Derivation::Branch)),
+    quota("tags", 1.0, |record| derives(record, Derivation::Tag)),
+    quota("reverts", 0.5, |record| derives(record, Derivation::Revert)),
+];
+
+fn derives(record: &Record, such: Derivation) -> bool {
+    matches!(&record.call, Call::Derive { how, commit, .. } if *how == such && commit != MAIN)
+}
 
 pub fn check(workload: Workload, records: &[&Record], duration_s: f64) -> Vec<String> {
     let quotas = match workload {
@@ -43,14 +61,20 @@ pub fn check(workload: Workload, records: &[&Record], duration_s: f64) -> Vec<St
         Workload::Ledger => LEDGER,
         Workload::Bank => BANK,
         Workload::Gate => &[COMMITS],
+        Workload::Garbage => GARBAGE,
     };
     let shortfall = |Quota { name, per_minute, counts }: &Quota| {
         let count = records.iter().filter(|record| matches!(record.outcome, Outcome::Ok(_)) && counts(record)).count();
         let needed = (per_minute * duration_s / 60.0).ceil() as usize;
         (count < needed).then(|| format!("only {count} {name} succeeded, of the {needed} needed"))
     };
-    let is_never_shut = workload == Workload::Gate && records.iter().all(|record| record.outcome != Outcome::Refused);
-    quotas.iter().filter_map(shortfall).chain(is_never_shut.then(|| "no commit was refused".into())).collect()
+    let never = |outcome| records.iter().all(|record| record.outcome != outcome);
+    let unmet = match workload {
+        Workload::Gate if never(Outcome::Refused) => Some("no commit was refused".into()),
+        Workload::Garbage if never(Outcome::Expired) => Some("no call met an expired commit".into()),
+        _ => None,
+    };
+    quotas.iter().filter_map(shortfall).chain(unmet).collect()
 }
 
 #[cfg(test)]

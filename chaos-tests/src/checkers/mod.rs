@@ -2,7 +2,9 @@
 //! They assume nothing about which faults ran.
 
 pub mod bank;
+pub mod collections;
 pub mod coverage;
+pub mod garbage;
 pub mod gate;
 pub mod ledger;
 pub mod log;

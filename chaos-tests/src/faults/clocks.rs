@@ -1,4 +1,4 @@
-//! Stepping every server's wall clock, each by its own amount, and back again.
+//! Stepping every server's wall clock, each by its own amount, and then to one time again.
 
 use std::time::Duration;
 
@@ -38,7 +38,11 @@ pub async fn skew(scene: &mut Scene<'_>) -> Result<Effect> {
     // If other faults prevent it, they cause an election of their own.
     let _ = cluster.admin.change(&["transfer-leader"], TRANSFER_TIMEOUT).await;
     sleep(scene.hold.saturating_sub(NOTICE)).await;
-    skews.iter().try_for_each(|&(host, ..)| clocks.set(host, 0))?;
+    // The collector deletes no new file until the clocks reach the latest time that it has seen. With the true time,
+    // it would be idle for the rest of the run.
+    let gateways = skews.iter().filter(|(host, ..)| matches!(host, Host::Gateway(_)));
+    clocks.agree(gateways.map(|&(_, offset_s, _)| offset_s).fold(0, i64::max))?;
+    sleep(NOTICE).await;
 
     let shown: Vec<_> = skews.iter().filter(|(.., line)| line.seen()).map(|&(host, ..)| host).collect();
     let fired = Host::nodes().any(|host| shown.contains(&host)) && Host::gateways().any(|host| shown.contains(&host));

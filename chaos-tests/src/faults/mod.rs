@@ -3,6 +3,7 @@
 
 mod blockstore;
 mod clocks;
+pub mod collector;
 mod disks;
 mod membership;
 mod partitions;
@@ -95,6 +96,10 @@ pub enum Fault {
     KillAtBuilt,
     /// SIGKILL a gateway whose commit has landed, before it answers
     KillAtLanded,
+    /// SIGKILL a gateway at a step of a garbage collection
+    KillCollector,
+    /// SIGSTOP a gateway at a step of a garbage collection, until another has taken the run over
+    PauseCollector,
     /// Step the nodes' clocks by up to weeks, and the gateways' by minutes
     ClockSkew,
     /// Fail requests to S3, before and after they take effect
@@ -131,6 +136,7 @@ impl Fault {
             PacketLoss | LostAnswers | CutGateways => Lane::Network,
             RestartGateway | PauseGateway | PauseAtBuilt | KillAtTurn | KillAtSealed | KillAtBuilt => Lane::Gateways,
             KillAtLanded | ClockSkew | BlockstoreErrors | BlockstoreDelays | FullBlockstore => Lane::Gateways,
+            KillCollector | PauseCollector => Lane::Gateways,
         }
     }
 
@@ -171,6 +177,8 @@ impl Fault {
             Self::KillAtSealed => steps::kill_at(scene, "sealed").await,
             Self::KillAtBuilt => steps::kill_at(scene, "built").await,
             Self::KillAtLanded => steps::kill_at(scene, "landed").await,
+            Self::KillCollector => collector::kill(scene).await,
+            Self::PauseCollector => collector::pause(scene).await,
             Self::ClockSkew => clocks::skew(scene).await,
             Self::BlockstoreErrors => blockstore::spoil(scene, Trouble::Errors).await,
             Self::BlockstoreDelays => blockstore::spoil(scene, Trouble::Delays).await,

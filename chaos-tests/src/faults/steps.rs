@@ -14,16 +14,17 @@ use crate::time::within;
 const TRYING: Duration = Duration::from_secs(6);
 const STEP_TIMEOUT: Duration = Duration::from_secs(3);
 /// Time for the lines that a stopped gateway has written to be read.
-const LOG_DRAIN: Duration = Duration::from_millis(50);
+pub(super) const LOG_DRAIN: Duration = Duration::from_millis(50);
 const TURN_LEASE: Duration = Duration::from_secs(3);
 const OVERTAKE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// A line of `varve_engine::landing`.
+/// A line of `varve_engine::landing`, or of `varve_engine::collection`.
 #[derive(Debug, PartialEq)]
 pub struct Step<'a> {
     pub step: &'a str,
     pub operation: &'a str,
-    repository: &'a str,
+    pub repository: &'a str,
+    /// Empty for the collector.
     branch: &'a str,
 }
 
@@ -34,7 +35,7 @@ impl<'a> Step<'a> {
             step: field(" step=\"")?,
             operation: field(" operation=\"")?,
             repository: field(" repository=\"")?,
-            branch: field(" branch=\"")?,
+            branch: field(" branch=\"").unwrap_or_default(),
         })
     }
 
@@ -50,7 +51,7 @@ fn commit_at(step: &'static str, in_repository: fn(&str) -> bool) -> impl Fn(&st
     }
 }
 
-fn went_on(trap: &Watch, line: &str) -> bool {
+pub(super) fn went_on(trap: &Watch, line: &str) -> bool {
     Step::parse(line).is_none_or(|step| trap.followed_by(|later| step.shares_branch_with(later)))
 }
 
@@ -63,8 +64,9 @@ pub async fn kill_at(scene: &mut Scene<'_>, step: &'static str) -> Result<Effect
     while Instant::now() < deadline {
         let gateway = scene.gateway();
         let process = scene.cluster.process(gateway);
-        // The bank commits only to branches that nobody else uses.
-        let trap = process.trap(Signal::KILL, commit_at(step, |repository| !repository.starts_with("bank")));
+        // The bank commits only to branches that nobody else uses, and no checker reads the garbage's log.
+        let is_judged = |repository: &str| !repository.starts_with("bank") && !repository.starts_with("garbage");
+        let trap = process.trap(Signal::KILL, commit_at(step, is_judged));
         let Some(line) = trap.first(STEP_TIMEOUT).await else { continue };
         process.kill().await?;
         let fired = !went_on(&trap, &line);

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
@@ -12,6 +13,7 @@ use super::network::Host;
 pub struct Clocks {
     library: String,
     directory: String,
+    agreed_s: AtomicI64,
 }
 
 impl Clocks {
@@ -22,7 +24,7 @@ impl Clocks {
             .into_iter()
             .find(|library| Path::new(library).exists())
             .context("libfaketime is missing: scripts/with-chaos-tools installs it")?;
-        let clocks = Self { library, directory: isolated.scratch("clocks") };
+        let clocks = Self { library, directory: isolated.scratch("clocks"), agreed_s: AtomicI64::new(0) };
         std::fs::create_dir(&clocks.directory)?;
         Host::all().try_for_each(|host| clocks.set(host, 0))?;
         Ok(clocks)
@@ -41,6 +43,12 @@ impl Clocks {
             ("FAKETIME_FORCE_MONOTONIC_FIX", "0"),
             ("NO_FAKE_STAT", "1"),
         ]);
+    }
+
+    /// Gives every host the same offset, which is no less than this or than the last that they agreed on.
+    pub fn agree(&self, least_s: i64) -> Result<()> {
+        let offset_s = self.agreed_s.fetch_max(least_s, Ordering::Relaxed).max(least_s);
+        Host::all().try_for_each(|host| self.set(host, offset_s))
     }
 
     /// Takes effect within two seconds.

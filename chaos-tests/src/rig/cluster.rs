@@ -1,6 +1,6 @@
 //! Three nodes, a spare host, three gateways and both kinds of blockstore.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -145,6 +145,21 @@ impl Cluster {
         }
     }
 
+    /// The address of every file under a namespace's `data`, as the store itself has them.
+    pub async fn data_files(&self, store: Store, namespace_url: &str) -> Result<BTreeSet<String>> {
+        let (_, place) = namespace_url.split_once("://").context("the namespace is no URL")?;
+        if store == Store::S3 {
+            return minio::data_files(place.strip_prefix(minio::BUCKET).context("it is in another bucket")?).await;
+        }
+        let (root, mut addresses) = (Path::new(&self.blockstore.data()).join(place), BTreeSet::new());
+        for shard in std::fs::read_dir(root.join("data"))? {
+            for file in std::fs::read_dir(shard?.path())? {
+                addresses.insert(file?.path().strip_prefix(&root)?.to_string_lossy().into_owned());
+            }
+        }
+        Ok(addresses)
+    }
+
     pub fn start_server(&self, host: Host) -> Result<()> {
         let mut command = self.network.command(host);
         // The harness must react first, and heartbeats must not wait behind the gateways' work.
@@ -177,7 +192,7 @@ impl Cluster {
             ("VARVE_ADMIN_ACCESS_KEY_ID", ADMIN.id),
             ("VARVE_ADMIN_SECRET_ACCESS_KEY", ADMIN.secret),
             ("VARVE_HOOK_ALLOWED_HOSTS", &Witness::address()),
-            ("VARVE_LOG", "varve_engine::landing=debug"),
+            ("VARVE_LOG", "varve_engine::landing=debug,varve_engine::collection=debug"),
         ]);
     }
 

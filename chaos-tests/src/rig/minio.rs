@@ -1,10 +1,15 @@
 //! MinIO behind the fault proxy. It stands for a remote service, so no fault ends it and power loss spares it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
 use http::Method;
+use object_store::ObjectStore;
+use object_store::aws::AmazonS3Builder;
+use object_store::prefix::PrefixStore;
 use tokio::net::TcpListener;
 
 use super::disk::Disk;
@@ -44,6 +49,14 @@ pub async fn start(isolated: &Isolated, binary: &Path, process: &Process) -> Res
     };
     eventually(START_TIMEOUT, create_bucket).await.context("MinIO did not start")?;
     Ok(Proxy::start(TcpListener::bind((HARNESS_IP, PROXY_PORT)).await?, ADDRESS))
+}
+
+/// The keys under `<namespace>/data`, each from `data` on. It asks MinIO itself, and not the proxy.
+pub async fn data_files(namespace: &str) -> Result<BTreeSet<String>> {
+    let store = AmazonS3Builder::new().with_endpoint(format!("http://{ADDRESS}")).with_allow_http(true);
+    let store = store.with_access_key_id(KEYS.id).with_secret_access_key(KEYS.secret).with_region(REGION);
+    let store = PrefixStore::new(store.with_bucket_name(BUCKET).build()?, namespace);
+    Ok(store.list(Some(&"data".into())).map_ok(|file| file.location.into()).try_collect().await?)
 }
 
 /// What Varve needs to reach the bucket, and to look nowhere else.

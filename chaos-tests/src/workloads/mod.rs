@@ -1,7 +1,9 @@
-//! The clients. All four workloads run at once, on both blockstores, with clients of every role on every gateway,
+//! The clients. All five workloads run at once, on both blockstores, with clients of every role on every gateway,
 //! so that a gateway that is stuck or cut off holds up only its own.
 
 pub mod bank;
+pub mod collector;
+pub mod garbage;
 pub mod gate;
 pub mod ledger;
 mod registers;
@@ -38,6 +40,7 @@ pub async fn prepare(clients: &Clients) -> Result<()> {
         match repository.workload {
             Workload::Bank => eventually(SETUP_TIMEOUT, async || bank::open(&client).await).await?,
             Workload::Gate => eventually(SETUP_TIMEOUT, async || gate::open(&client).await).await?,
+            Workload::Garbage => eventually(SETUP_TIMEOUT, async || client.retain_nothing().await).await?,
             Workload::Registers | Workload::Ledger => {}
         }
     }
@@ -60,6 +63,7 @@ impl Workloads {
                 Workload::Ledger => ledger::start(&mut all, repository),
                 Workload::Bank => bank::start(&mut all, repository),
                 Workload::Gate => gate::start(&mut all, repository),
+                Workload::Garbage => garbage::start(&mut all, repository),
             }
         }
         all
