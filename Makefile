@@ -71,17 +71,18 @@ chaos-failover: ## Measure the pauses of failover, restarts and a lost quorum (n
 bench: ## Measure every setup; or one, given BENCH_ARGS='--setup cluster --only link' or PEER=http://HOST:PORT
 	$(CARGO) build --release --workspace --locked
 ifeq ($(PEER)$(BENCH_ARGS),)
-	$(BENCH) --setup serve --blockstore directory --skip s3,cold
+	$(BENCH) --setup serve --blockstore directory --skip s3,cold,gc
+	$(BENCH) --setup serve --blockstore directory --only gc --runs 1
 	$(BENCH) --setup serve --blockstore minio --only s3
-	$(BENCH) --setup cluster --blockstore minio --skip growth
+	$(BENCH) --setup cluster --blockstore minio --skip growth,gc
 else
 	$(BENCH) $(if $(PEER),--peer "$(PEER)") $(BENCH_ARGS)
 endif
 
 test-bench: ## Run every benchmark at a tiny scale against the debug binary, checking answers and not speed
 	$(BUILD_DEBUG)
-	$(BENCH_SMOKE) --setup cluster --blockstore minio
-	$(BENCH_SMOKE) --setup serve --blockstore directory --only import,large
+	$(BENCH_SMOKE) --setup cluster --blockstore minio --skip gc
+	$(BENCH_SMOKE) --setup serve --blockstore directory --only import,large,gc
 
 test-spark: ## Run Spark, Delta Lake, the Java SDK and MLflow against the debug binary (flags: PYTEST_ARGS='-k s3a')
 	$(BUILD_DEBUG)

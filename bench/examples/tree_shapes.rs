@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use futures::stream;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use varve_blockstore::{Blockstore, Namespace};
+use varve_blockstore::Blockstore;
 use varve_model::{Attributes, Entry, KeyRange, TreeId};
 use varve_ranges::{Cache, Change, Shape, Trees};
 
@@ -29,7 +29,7 @@ fn path(number: u64) -> String {
 /// As an upload leaves it.
 fn change(number: u64) -> Change {
     let entry = Entry {
-        address: Namespace::new_address(),
+        address: varve_model::new_address(0),
         size: rand::random_range(1 << 20..1 << 28),
         etag: varve_model::random_name(),
         modified_ms: varve_model::now_ms(),

@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 use futures::future::LocalBoxFuture;
 
+use crate::options::Store;
 use crate::rig::Varve;
-use crate::suites::{baselines, cold, growth, overload};
+use crate::suites::{baselines, cold, gc, growth, overload};
 use crate::trial::{Rows, Trial};
 use crate::workloads::{bulk, contention, reads, transfers, versioning, writes};
 
@@ -19,8 +20,8 @@ pub enum Kind {
     /// Those two, and MinIO directly.
     Transfer(Work),
     Varve(Work),
-    /// Varve, which must be on MinIO, and which it restarts.
-    Restarting(RestartingWork),
+    /// Varve, which must be on this blockstore, and which it restarts.
+    Restarting(Store, RestartingWork),
     Etcd,
 }
 
@@ -31,8 +32,12 @@ pub struct Workload {
 }
 
 macro_rules! workload {
-    ($group:literal, $name:literal, Restarting($work:path)) => {
-        Workload { name: $name, group: $group, kind: Kind::Restarting(|trial, varve| Box::pin($work(trial, varve))) }
+    ($group:literal, $name:literal, Restarting($store:ident, $work:path)) => {
+        Workload {
+            name: $name,
+            group: $group,
+            kind: Kind::Restarting(Store::$store, |trial, varve| Box::pin($work(trial, varve))),
+        }
     };
     ($group:literal, $name:literal, $kind:ident($work:path)) => {
         Workload { name: $name, group: $group, kind: Kind::$kind(|trial| Box::pin($work(trial))) }
@@ -63,8 +68,9 @@ pub const WORKLOADS: &[Workload] = &[
     workload!("growth", "growth-commits", Varve(growth::commits)),
     workload!("overload", "overload-reads", Varve(overload::reads)),
     workload!("overload", "overload-writes", Varve(overload::writes)),
-    workload!("cold", "slow-blockstore", Restarting(cold::slow_blockstore)),
-    workload!("cold", "disk-cache", Restarting(cold::disk_cache)),
+    workload!("cold", "slow-blockstore", Restarting(Minio, cold::slow_blockstore)),
+    workload!("cold", "disk-cache", Restarting(Minio, cold::disk_cache)),
+    workload!("gc", "collect", Restarting(Directory, gc::collect)),
 ];
 
 /// Those that `only` names, or all if it is empty, less those that `skip` names.

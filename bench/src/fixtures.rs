@@ -19,7 +19,7 @@ use crate::trial::Trial;
 pub const MAIN: &str = "main";
 const COMPLETE: &str = "complete";
 /// Making a fixture is not measured, so `--timeout` does not apply.
-const STEP_TIMEOUT: Duration = Duration::from_secs(3600);
+pub const STEP_TIMEOUT: Duration = Duration::from_secs(3600);
 const ZONES_PER_IMPORT: usize = 5;
 const FIRST_MESSAGE: &str = "first objects";
 

@@ -15,6 +15,7 @@ mod check;
 mod client;
 mod fixtures;
 mod lake;
+mod landfill;
 mod measure;
 mod options;
 mod report;

@@ -20,10 +20,9 @@ use crate::trial::{Rows, Trial};
 
 pub async fn run(options: &Options) -> Result<()> {
     let mut workloads = catalog::select(&options.only, &options.skip)?;
-    if options.blockstore == Store::Directory {
-        for workload in workloads.extract_if(.., |workload| matches!(workload.kind, Kind::Restarting(_))) {
-            eprintln!("leaving out {}, which needs --blockstore minio", workload.name);
-        }
+    let is_misplaced = |kind| matches!(kind, Kind::Restarting(store, _) if store != options.blockstore);
+    for workload in workloads.extract_if(.., |workload| is_misplaced(workload.kind)) {
+        eprintln!("leaving out {}, which needs the other --blockstore", workload.name);
     }
     ensure!(!workloads.is_empty(), "there is nothing to run");
     let any = |wanted: fn(&Kind) -> bool| workloads.iter().any(|workload| wanted(&workload.kind));
@@ -124,7 +123,7 @@ impl<'a> Runner<'a> {
             match workload.kind {
                 Kind::Compared(_) => servers.extend(self.peer.clone()),
                 Kind::Transfer(_) => servers.extend(self.peer.iter().chain(self.minio).cloned()),
-                Kind::Varve(_) | Kind::Restarting(_) | Kind::Etcd => {}
+                Kind::Varve(_) | Kind::Restarting(..) | Kind::Etcd => {}
             }
             for server in servers {
                 let ran = self.run_once(workload.kind, server.clone(), draw).await;
@@ -156,7 +155,7 @@ impl<'a> Runner<'a> {
         trial.settle().await?;
         let mut rows = match kind {
             Kind::Compared(work) | Kind::Transfer(work) | Kind::Varve(work) => work(&trial).await?,
-            Kind::Restarting(work) => {
+            Kind::Restarting(_, work) => {
                 let rows = work(&trial, &mut self.varve).await?;
                 return Ok((server, rows));
             }

@@ -26,6 +26,9 @@ pub struct Sizes {
     pub small_objects: usize,
     pub large_object_mib: usize,
     pub overload_clients: usize,
+    /// In the repositories whose garbage is collected. Half of the commits expire.
+    pub collected_objects: usize,
+    pub collected_commits: usize,
 }
 
 impl Sizes {
@@ -47,6 +50,8 @@ impl Sizes {
             small_objects: scaled(1000, 20),
             large_object_mib: scaled(1024, 3),
             overload_clients: scaled(4000, 2 * CLIENTS),
+            collected_objects: scaled(1_000_000, 400),
+            collected_commits: 2 * scaled(500, 2),
         }
     }
 }

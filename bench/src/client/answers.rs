@@ -94,6 +94,24 @@ pub struct Task {
 }
 
 #[derive(Deserialize)]
+pub struct Repository {
+    pub storage_namespace: String,
+}
+
+/// A run of Varve's garbage collector.
+#[derive(Deserialize, Debug, Default)]
+pub struct Collection {
+    pub id: String,
+    pub status: String,
+    pub error: Option<String>,
+    pub commits_expired: usize,
+    pub entries_marked: usize,
+    pub files_listed: usize,
+    pub files_deleted: usize,
+    pub bytes_deleted: u64,
+}
+
+#[derive(Deserialize)]
 pub struct ImportStatus {
     pub completed: bool,
     pub commit: Option<Commit>,

@@ -1,4 +1,4 @@
-//! The lakeFS REST API, for one repository. Every server gets the same calls.
+//! The lakeFS REST API, for one repository. Every server gets the same calls, but for those that say they are Varve's.
 
 use std::fmt::Arguments;
 use std::time::{Duration, Instant};
@@ -13,13 +13,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::answers::{Commit, Deleted, Difference, ImportStatus, Json, Located, Merged, Page, Ref, Task};
+use super::answers::{
+    Collection, Commit, Deleted, Difference, ImportStatus, Json, Located, Merged, Page, Ref, Repository, Task,
+};
 use super::{Connection, Failure, Keys, Payload, escaped};
 use crate::lake::Object;
 
 /// The most items that a page holds, and the most paths that one call deletes.
 pub const PAGE: usize = 1000;
-const IMPORT_POLL: Duration = Duration::from_millis(20);
+const TASK_POLL: Duration = Duration::from_millis(20);
 const MAX_PAGES: usize = 1000;
 
 pub struct Api {
@@ -83,6 +85,10 @@ impl Api {
     pub async fn create_repository(&mut self, namespace: &str) -> Result<()> {
         let body = json!({ "name": self.repository, "storage_namespace": namespace, "default_branch": "main" });
         self.call(Method::POST, "/api/v1/repositories".into(), serde_json::to_vec(&body)?).await.map(drop)
+    }
+
+    pub async fn namespace(&mut self) -> Result<String> {
+        Ok(self.get(format_args!("")).await?.parse::<Repository>()?.storage_namespace)
     }
 
     /// It need not exist.
@@ -166,6 +172,12 @@ impl Api {
         self.post(format_args!("/branches/{branch}/commits"), json!({ "message": message })).await?.parse()
     }
 
+    pub async fn commit_dated(&mut self, branch: &str, message: &str, date_s: i64) -> Result<Commit> {
+        self.post(format_args!("/branches/{branch}/commits"), json!({ "message": message, "date": date_s }))
+            .await?
+            .parse()
+    }
+
     pub async fn commit_nothing(&mut self, branch: &str, message: &str) -> Result<Commit> {
         let body = json!({ "message": message, "allow_empty": true });
         self.post(format_args!("/branches/{branch}/commits"), body).await?.parse()
@@ -197,7 +209,7 @@ impl Api {
         let body = json!({ "paths": paths.collect::<Vec<_>>(), "commit": { "message": "import" } });
         let Task { id } = self.post(format_args!("/branches/{branch}/import"), body).await?.parse()?;
         while started.elapsed() < self.connection.timeout() {
-            tokio::time::sleep(IMPORT_POLL).await;
+            tokio::time::sleep(TASK_POLL).await;
             let status: ImportStatus = self.get(format_args!("/branches/{branch}/import?id={id}")).await?.parse()?;
             if let Some(error) = status.error {
                 bail!("the import failed: {error}");
@@ -208,6 +220,30 @@ impl Api {
         }
         self.delete(format_args!("/branches/{branch}/import?id={id}")).await?;
         Err(Failure::Timeout(self.connection.timeout()).into())
+    }
+
+    /// Varve's.
+    pub async fn rename_prefix(&mut self, branch: &str, from: &str, to: &str) -> Result<()> {
+        let body = json!({ "type": "common_prefix", "source": from, "destination": to });
+        self.post(format_args!("/branches/{branch}/objects/rename"), body).await.map(drop)
+    }
+
+    pub async fn set_retention(&mut self, days: u32) -> Result<()> {
+        let rules = serde_json::to_vec(&json!({ "default_retention_days": days, "branches": [] }))?;
+        self.call(Method::PUT, self.uri(format_args!("/settings/gc_rules")), rules).await.map(drop)
+    }
+
+    /// Varve's. Collects garbage of any age, and waits for the run to complete.
+    pub async fn collect_garbage(&mut self) -> Result<Collection> {
+        let started = Instant::now();
+        let mut run: Collection = self.post(format_args!("/gc/runs"), json!({ "min_age_ms": 0 })).await?.parse()?;
+        while run.status == "running" {
+            ensure!(started.elapsed() < self.connection.timeout(), Failure::Timeout(self.connection.timeout()));
+            tokio::time::sleep(TASK_POLL).await;
+            run = self.get(format_args!("/gc/runs/{}", run.id)).await?.parse()?;
+        }
+        ensure!(run.status == "completed", "the collection is {}: {}", run.status, run.error.unwrap_or_default());
+        Ok(run)
     }
 }
 

@@ -62,6 +62,7 @@ pub fn markdown(results: &Results) -> String {
         suites::growth,
         suites::slow_blockstore,
         suites::overload,
+        suites::garbage_collection,
         suites::memory,
     ];
     let describe = |setup: &Setup| {

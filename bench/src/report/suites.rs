@@ -116,6 +116,30 @@ pub(super) fn overload(setup: &Setup) -> String {
     table("Overload", &header, rows.into_iter().filter_map(row))
 }
 
+pub(super) fn garbage_collection(setup: &Setup) -> String {
+    let peak_mib = |name| setup.find(name, VARVE)?.detail("gateway_mib");
+    let row = |name| {
+        let (series, mib) = (setup.find(name, VARVE)?, peak_mib(name)?);
+        let (target, met) = match name {
+            "gc-full" => (
+                format!("Under {} and {} MiB", time(targets::COLLECTION_S), targets::MEMORY_MIB),
+                verdict(series.value() < targets::COLLECTION_S && mib < targets::MEMORY_MIB),
+            ),
+            "gc-renamed" => (
+                format!("At most {}× the memory above", targets::COLLECTION_MEMORY_GROWTH),
+                verdict(mib <= targets::COLLECTION_MEMORY_GROWTH * peak_mib("gc-full")?),
+            ),
+            _ => (ABSENT.into(), ABSENT.into()),
+        };
+        let counts = ["objects", "commits", "marked", "files", "deleted"].map(|name| number(detail(series, name)));
+        let memory = [detail(series, "idle_mib"), mib].map(|mib| number(mib.round()));
+        Some(counts.into_iter().chain([with_spread(series)]).chain(memory).chain([target, met]).collect())
+    };
+    let header =
+        ["Objects", "Commits", "Entries marked", "Files", "Deleted", "Time", "MiB before", "Peak MiB", "Target", "Met"];
+    table("Garbage collection", &header, ["gc-tenth", "gc-full", "gc-renamed"].into_iter().filter_map(row))
+}
+
 /// The highest of all runs, for each kind of process.
 pub(super) fn memory(setup: &Setup) -> String {
     let mut highest = BTreeMap::new();

@@ -15,6 +15,9 @@ pub const KEPT_THROUGHPUT: f64 = 0.8;
 pub const RECOVERY_S: f64 = 1.0;
 /// The least multiple of its capacity that counts as the overload having been offered.
 pub const OVERLOAD: f64 = 9.0;
+pub const COLLECTION_S: f64 = 120.0;
+/// How much more memory ten times the entries may take. It allows for what two equal runs differ by.
+pub const COLLECTION_MEMORY_GROWTH: f64 = 1.1;
 const SHARE_OF_MINIO: f64 = 0.6;
 
 /// What a row needs beside its ratio. No row is met if one of Varve's requests failed.

@@ -86,6 +86,18 @@ fn varves_own_targets_can_be_missed() {
 }
 
 #[test]
+fn a_collection_is_judged_by_its_time_and_memory_and_a_larger_one_against_it() {
+    let verdicts = |time_s, full_mib, renamed_mib| {
+        let run = |objects, mib| [seconds(time_s).with("objects", objects).with("gateway_mib", mib)];
+        let both = [series("gc-full", VARVE, run(1.0, full_mib)), series("gc-renamed", VARVE, run(2.0, renamed_mib))];
+        ["1 |", "2 |"].map(|start| line(both.clone(), start).ends_with("| yes |"))
+    };
+    assert_eq!(verdicts(119.0, 200.0, 219.0), [true, true]);
+    assert_eq!(verdicts(121.0, 200.0, 221.0), [false, false]);
+    assert_eq!(verdicts(119.0, 513.0, 200.0), [false, true]);
+}
+
+#[test]
 fn the_chart_has_a_bar_from_one_to_the_ratio_and_needs_a_peer() {
     let mut results = Results { series: vec![series("commit-one", VARVE, [seconds(1.0)])] };
     assert!(chart(&results).is_none());

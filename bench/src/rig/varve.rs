@@ -110,6 +110,12 @@ impl Varve {
         &self.home
     }
 
+    /// Where a `local://` URL is, if the blockstore is a directory.
+    pub fn path_of(&self, url: &str) -> Result<PathBuf> {
+        let path = url.strip_prefix("local://").filter(|path| !path.starts_with('/'));
+        Ok(self.home.join("blockstore").join(path.with_context(|| format!("{url} is not in the blockstore"))?))
+    }
+
     fn start_node(&self, index: usize) -> Result<Process> {
         let (name, nodes) = (format!("node-{}", index + 1), &self.installation.nodes);
         let mut command = Command::new(&self.binary);
