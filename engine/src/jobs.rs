@@ -43,17 +43,47 @@ fn kind_of(task: &Task) -> &'static str {
     }
 }
 
+/// How many jobs of each repository a gateway has in hand. Each job holds a copy of its repository's [`Share`].
+struct Shares {
+    held: HashMap<u64, Share>,
+    most: usize,
+}
+
+#[derive(Clone, Default)]
+struct Share(Arc<()>);
+
+impl Share {
+    fn jobs(&self) -> usize {
+        Arc::strong_count(&self.0) - 1
+    }
+}
+
+impl Shares {
+    /// The repositories that may have no more.
+    fn full(&mut self) -> Vec<u64> {
+        self.held.retain(|_, share| share.jobs() > 0);
+        self.held.iter().filter(|(_, share)| share.jobs() >= self.most).map(|(repository, _)| *repository).collect()
+    }
+
+    fn take(&mut self, repository: u64) -> Option<Share> {
+        Some(&*self.held.entry(repository).or_default()).filter(|share| share.jobs() < self.most).cloned()
+    }
+}
+
+/// How many of a queue's jobs a gateway does at once: in all, and of one repository.
+fn at_once(queue: Queue) -> (usize, usize) {
+    match queue {
+        Queue::Hooks => (POST_HOOKS_AT_ONCE, POST_HOOKS_OF_A_REPOSITORY),
+        Queue::Collections => (COLLECTIONS_AT_ONCE, usize::MAX),
+        Queue::Upkeep | Queue::Activities => (JOBS_AT_ONCE, usize::MAX),
+    }
+}
+
 impl Engine {
     pub(crate) async fn run_jobs(self: Arc<Self>, queue: Queue) {
-        let slots = Arc::new(Semaphore::new(match queue {
-            Queue::Hooks => POST_HOOKS_AT_ONCE,
-            Queue::Collections => COLLECTIONS_AT_ONCE,
-            Queue::Upkeep | Queue::Activities => JOBS_AT_ONCE,
-        }));
-        // Each job holds a copy of its repository's.
-        let (mut shares, mut may_be_more) = (HashMap::<u64, Arc<()>>::new(), false);
-        let is_full =
-            move |share: &Arc<()>| queue == Queue::Hooks && Arc::strong_count(share) > POST_HOOKS_OF_A_REPOSITORY;
+        let (in_all, most) = at_once(queue);
+        let (slots, mut shares) = (Arc::new(Semaphore::new(in_all)), Shares { held: HashMap::new(), most });
+        let mut may_be_more = false;
         loop {
             tokio::select! {
                 () = sleep(if may_be_more { PROMPTED_INTERVAL } else { POLL_INTERVAL }) => {}
@@ -62,8 +92,7 @@ impl Engine {
                 () = self.hooks_due.notified(), if queue == Queue::Hooks => {}
                 () = self.job_due.notified().then(|()| sleep(PROMPTED_INTERVAL)), if queue == Queue::Upkeep => {}
             }
-            shares.retain(|_, share| Arc::strong_count(share) > 1);
-            let except = shares.iter().filter(|(_, share)| is_full(share)).map(|(repository, _)| *repository).collect();
+            let except = shares.full();
             // The catalog's poll reports nodes that do not answer.
             let due: pb::Jobs = self
                 .client
@@ -72,15 +101,14 @@ impl Engine {
                 .unwrap_or_default();
             may_be_more = false;
             for task in due.tasks {
-                let share = shares.entry(task.repository).or_default();
-                let Some(share) = (!is_full(share)).then(|| share.clone()) else { continue };
+                let Some(share) = shares.take(task.repository) else { continue };
                 let Ok(slot) = slots.clone().acquire_owned().await else { return };
                 let claim = pb::ClaimJob { task: Some(task.clone()), renew: None };
                 let Ok(job) = self.client.execute(Command::ClaimJob(claim)).await else { continue };
                 let engine = self.clone();
                 self.in_background(async move {
                     engine.observe_job(&task, &job).await;
-                    let was_full = is_full(&share);
+                    let was_full = share.jobs() >= most;
                     drop((slot, share));
                     if was_full {
                         engine.hooks_due.notify_one();

@@ -60,6 +60,7 @@ mod pulls;
 mod purge;
 mod reflog;
 mod refs;
+mod removal;
 mod rename;
 mod repository;
 mod reset;
@@ -71,6 +72,7 @@ mod staging;
 mod symlinks;
 mod table;
 mod tenancy;
+mod writes;
 
 pub use activities::{ActivityKind, ActivityStatus};
 pub use actor::{Actor, Warrant};

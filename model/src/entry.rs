@@ -68,13 +68,15 @@ impl Entry {
     /// Whether two paths hold the same thing. Where, when and how the bytes were stored does not count, unless they
     /// are not Varve's to keep: a write over an imported file must outlive that file.
     pub fn same(a: Option<&Self>, b: Option<&Self>) -> bool {
-        match (a, b) {
-            (Some(a), Some(b)) => {
-                (a.size, &a.etag, &a.attributes) == (b.size, &b.etag, &b.attributes)
-                    && (a.address == b.address || !(Self::is_foreign(&a.address) || Self::is_foreign(&b.address)))
-            }
-            (a, b) => a.is_none() && b.is_none(),
-        }
+        let is_moved = |(a, b): (&Self, &Self)| {
+            a.address != b.address && (Self::is_foreign(&a.address) || Self::is_foreign(&b.address))
+        };
+        Self::alike(a, b) && !a.zip(b).is_some_and(is_moved)
+    }
+
+    /// Whether they would be the same, wherever their bytes are.
+    pub fn alike(a: Option<&Self>, b: Option<&Self>) -> bool {
+        a.map(|a| (a.size, &a.etag, &a.attributes)) == b.map(|b| (b.size, &b.etag, &b.attributes))
     }
 }
 

@@ -44,8 +44,17 @@ pub struct Comparison {
 
 /// The three-way rule. The same change on both sides is nothing to merge.
 fn compare(change: Difference, destination: Option<&Entry>) -> Option<Comparison> {
-    let conflict = !Entry::same(change.left.as_ref(), destination);
-    (!Entry::same(change.right.as_ref(), destination)).then_some(Comparison { change, conflict })
+    let (base, source) = (change.left.as_ref(), change.right.as_ref());
+    let is_imported = |entry: Option<&Entry>| entry.is_some_and(|entry| Entry::is_foreign(&entry.address));
+    // To put the same thing in another file than an imported one is a change, and yet it conflicts with no other.
+    let (brings, conflict) = match () {
+        () if Entry::same(source, destination) => (false, false),
+        () if Entry::same(base, destination) => (true, false),
+        () if Entry::alike(source, destination) => (is_imported(destination) && !is_imported(source), false),
+        () if Entry::alike(base, source) => (false, false),
+        () => (true, !Entry::alike(base, destination)),
+    };
+    brings.then_some(Comparison { change, conflict })
 }
 
 /// What a merge would bring, in order.
@@ -246,5 +255,38 @@ impl Trees {
             paths.push(change.path);
         }
         Ok(MergeOutcome::Conflicts { paths, more: false })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_file_with_the_same_bytes_conflicts_with_nothing() {
+        // The ETag, and then the address.
+        let entry = |text: &str| {
+            text.split_once(' ').map(|(etag, address)| Entry {
+                etag: etag.into(),
+                address: address.into(),
+                ..Entry::default()
+            })
+        };
+        for (base, source, destination, conflict) in [
+            ("", "a /1", "a /2", None),
+            ("", "a own", "a /2", Some(false)),
+            ("", "a /1", "a own", None),
+            ("a /0", "a /1", "a /0", Some(false)),
+            ("a /0", "a /1", "b /2", None),
+            ("a /0", "a /1", "", None),
+            ("a /0", "b /1", "a /2", Some(false)),
+            ("a /0", "", "a own", Some(false)),
+            ("a /0", "b /1", "c /2", Some(true)),
+            ("a /0", "b /1", "", Some(true)),
+        ] {
+            let change = Difference { path: "path".into(), left: entry(base), right: entry(source) };
+            let found = compare(change, entry(destination).as_ref()).map(|brought| brought.conflict);
+            assert_eq!(found, conflict, "{base:?}, {source:?}, {destination:?}");
+        }
     }
 }

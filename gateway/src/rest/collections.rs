@@ -18,6 +18,7 @@ use super::{Result, Routes};
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(rules, set_rules, delete_rules))
+        .routes(routes!(older_rules, older_set_rules, older_delete_rules))
         .routes(routes!(preflight))
         .routes(routes!(config))
         .routes(routes!(start, list))
@@ -77,6 +78,32 @@ async fn set_rules(call: Call, Payload(body): Payload<GarbageCollectionRules>) -
 async fn delete_rules(call: Call) -> Result<StatusCode> {
     call.engine.set_retention(&call.forcing_actor()?, &call.repository()?, None).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Get the retention rules, by the older route
+#[utoipa::path(get, path = "/repositories/{repository}/gc/rules",
+    operation_id = "internalGetGarbageCollectionRules", tag = "retention",
+    responses((status = 200, body = GarbageCollectionRules)))]
+async fn older_rules(call: Call) -> Result<Json<GarbageCollectionRules>> {
+    rules(call).await
+}
+
+/// Replace the retention rules, by the older route
+#[utoipa::path(post, path = "/repositories/{repository}/gc/rules",
+    operation_id = "internalSetGarbageCollectionRules", tag = "retention", request_body = GarbageCollectionRules,
+    params(("force", Query)),
+    responses((status = 204)))]
+async fn older_set_rules(call: Call, body: Payload<GarbageCollectionRules>) -> Result<StatusCode> {
+    set_rules(call, body).await
+}
+
+/// Remove the retention rules, by the older route
+#[utoipa::path(delete, path = "/repositories/{repository}/gc/rules",
+    operation_id = "internalDeleteGarbageCollectionRules", tag = "retention",
+    params(("force", Query)),
+    responses((status = 204)))]
+async fn older_delete_rules(call: Call) -> Result<StatusCode> {
+    delete_rules(call).await
 }
 
 /// Ask whether the caller may set retention rules

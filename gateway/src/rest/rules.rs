@@ -62,8 +62,11 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
             let purges = asking.flag("purge", false)?.then_some(repository(RunGarbageCollection)?);
             Need::to_delete_repository(&asking.repository()?).into_iter().chain(purges).collect()
         }
-        "getGCRules" => vec![repository(GetGarbageCollectionRules)?],
+        "getGCRules" | "internalGetGarbageCollectionRules" => vec![repository(GetGarbageCollectionRules)?],
         "setGCRules" | "deleteGCRules" | "setGarbageCollectionRulesPreflight" => {
+            vec![repository(SetGarbageCollectionRules)?]
+        }
+        "internalSetGarbageCollectionRules" | "internalDeleteGarbageCollectionRules" => {
             vec![repository(SetGarbageCollectionRules)?]
         }
         "startGarbageCollection" | "cancelGarbageCollection" => vec![repository(RunGarbageCollection)?],
