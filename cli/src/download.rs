@@ -1,5 +1,6 @@
 //! Saving a file that a gateway makes as it sends it, and `varve inventory`, which does only that.
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
@@ -52,7 +53,12 @@ impl OutputFile {
             let bytes = receive(request(), unfinished.as_file()).await?;
             Ok(unfinished.persist(path).map(|_| bytes).map_err(|failed| failed.error)?)
         };
-        let bytes = server.patiently(attempt).await.with_context(|| format!("cannot write {path:?}"))?;
+        // A pipe or a device must not be replaced by a file, and can take back nothing for a second try.
+        let bytes = match path.metadata().is_ok_and(|found| !found.is_file()) {
+            true => async { receive(request(), File::options().write(true).open(path)?).await }.await,
+            false => server.patiently(attempt).await,
+        };
+        let bytes = bytes.with_context(|| format!("cannot write {path:?}"))?;
         output.show(&Saved { file: path, bytes }, |_| format!("Wrote {} ({})", path.display(), output::size(bytes)))
     }
 }

@@ -34,6 +34,7 @@ struct Run {
     files_deleted: u64,
     bytes_deleted: u64,
     uploads_aborted: u64,
+    awaits_migration: bool,
     #[serde(flatten)]
     rest: serde_json::Map<String, Value>,
 }
@@ -73,6 +74,7 @@ impl Run {
             format!("{} files: {} ({})", verbs[1], self.files_deleted, size(self.bytes_deleted)),
             format!("{} multipart uploads: {}", verbs[2], self.uploads_aborted),
         ];
+        lines.extend(self.awaits_migration.then(|| "No commit can expire until the migration is finished".to_owned()));
         lines.extend(self.report_location.iter().map(|location| format!("Report: {location}")));
         lines.join("\n")
     }
@@ -112,8 +114,8 @@ pub async fn run(command: GcCommand) -> anyhow::Result<()> {
         }
         GcCommand::Cancel { place, run } => {
             let repository = open(&place).await?;
-            remote::send(repository.server.request(Method::DELETE, &repository.route(&["gc", "runs", &run]), &[]))
-                .await?;
+            let cancel = repository.server.request(Method::DELETE, &repository.route(&["gc", "runs", &run]), &[]);
+            remote::send(cancel).await.with_context(|| format!("cannot cancel the run {run:?}"))?;
             place.output.show(&repository.get::<Run>(&["gc", "runs", &run], &[]).await?, Run::text)
         }
         GcCommand::Report { place, run, file } => {
@@ -124,7 +126,8 @@ pub async fn run(command: GcCommand) -> anyhow::Result<()> {
             file.save(&repository.server, request, &name, &place.output).await
         }
         GcCommand::Rules(place) => place.output.show(&rules(&open(&place).await?).await?, rules_text),
-        GcCommand::SetRules(SetRules { place, default_days, branch_days, force }) => {
+        GcCommand::SetRules(SetRules { place, default_days, mut branch_days, force }) => {
+            branch_days.sort_by(|a, b| a.0.as_str().cmp(b.0.as_str()));
             let rule = |(branch, days): (varve_model::BranchName, u32)| BranchRule {
                 branch_id: branch.to_string(),
                 retention_days: days,

@@ -1,13 +1,15 @@
 //! Where an export goes. A path is used exactly as it is, or not at all, so none can lead outside.
 
+use std::future::ready;
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use futures::{StreamExt, TryStreamExt};
 use reqwest::StatusCode;
-use varve_blockstore::{Error, Namespace, Options};
+use varve_blockstore::{Error, Namespace, Options, StoredFile};
 
 use super::state;
 use crate::blockstore;
@@ -26,6 +28,22 @@ pub enum Outcome {
     Removed,
     Nothing,
     LeftOut(String),
+    /// It is left out because its data has been deleted.
+    Gone(String),
+}
+
+/// The name that a directory's unfinished file was to get.
+fn unfinished_as(address: &str) -> Option<&str> {
+    let (name, number) = address.rsplit_once('#')?;
+    (!number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())).then_some(name)
+}
+
+/// A listing passes over a symbolic link, and a write would follow it.
+fn link_in(directory: &Path) -> Option<PathBuf> {
+    std::fs::read_dir(directory).ok()?.flatten().find_map(|entry| match entry.file_type().ok()? {
+        kind if kind.is_dir() => link_in(&entry.path()),
+        kind => kind.is_symlink().then(|| entry.path()),
+    })
 }
 
 impl Destination {
@@ -37,31 +55,51 @@ impl Destination {
             format!("file://{}", std::fs::canonicalize(url)?.to_str().context("the directory's path must be UTF-8")?)
         };
         let store = blockstore::open(&url, Options::default())?;
-        Ok(Self { files: store.root(), is_directory: store.kind() == "local", prefix: prefix.to_owned() })
+        let directory = store.directories().next();
+        if let Some(link) = directory.as_deref().and_then(link_in) {
+            bail!("{link:?} is a symbolic link, which could lead the export outside its directory");
+        }
+        Ok(Self { files: store.root(), is_directory: directory.is_some(), prefix: prefix.to_owned() })
+    }
+
+    /// A first run that was killed while it wrote its state has left it so.
+    pub async fn is_empty(&self) -> anyhow::Result<bool> {
+        let is_other = |file: &StoredFile| ready(unfinished_as(&file.address) != Some(state::FILE));
+        Ok(self.files.files("").try_filter(is_other).try_next().await?.is_none())
+    }
+
+    /// Those that a killed run was writing.
+    pub async fn remove_unfinished_files(&self) -> anyhow::Result<()> {
+        if self.is_directory {
+            let unfinished = self.files.files("").try_filter(|file| ready(unfinished_as(&file.address).is_some()));
+            let unfinished: Vec<_> = unfinished.try_collect().await?;
+            self.files.delete_all(unfinished.iter().map(|file| file.address.as_str())).await?;
+        }
+        Ok(())
     }
 
     /// The file's name, or why it can have none. The blockstore refuses the rest.
     fn address<'a>(&self, path: &'a str) -> Result<&'a str, &'static str> {
         let address = path.strip_prefix(&self.prefix).ok_or("it is outside the folder")?;
-        let is_numbered = |(_, end): (&str, &str)| !end.is_empty() && end.bytes().all(|byte| byte.is_ascii_digit());
         match address {
-            state::FILE => Err("the export keeps its state under that name"),
+            _ if address.split('/').next() == Some(state::FILE) => Err("the export keeps its state under that name"),
             _ if address.split('/').any(|part| ["", ".", ".."].contains(&part)) => {
                 Err("a part of its path is empty, '.' or '..'")
             }
-            _ if self.is_directory && address.rsplit_once('#').is_some_and(is_numbered) => {
+            _ if self.is_directory && unfinished_as(address).is_some() => {
                 Err("in a directory, a name that ends with '#' and a number is for unfinished files")
             }
             _ => Ok(address),
         }
     }
 
-    pub async fn remove(&self, path: &str) -> anyhow::Result<Outcome> {
+    /// For a path that is left out, a store may refuse even to say that it has no such file.
+    pub async fn remove(&self, path: &str, is_left_out: bool) -> anyhow::Result<Outcome> {
         let Ok(address) = self.address(path) else { return Ok(Outcome::Nothing) };
-        // It may have been left out, and a folder may have its name.
         match self.files.size(address).await {
             Err(Error::NotFound(_) | Error::Invalid(_)) => Ok(Outcome::Nothing),
-            Err(Error::Refused(_)) if self.is_directory => Ok(Outcome::Nothing),
+            // A folder may have taken its name.
+            Err(Error::Refused(_)) if is_left_out || self.is_directory => Ok(Outcome::Nothing),
             Err(error) => Err(error.into()),
             Ok(_) => Ok(self.files.delete_all([address]).await.map(|()| Outcome::Removed)?),
         }
@@ -81,7 +119,7 @@ impl Destination {
         match repository.server.patiently(|| self.transfer(repository, commit, path, address)).await {
             // What is there is an older version, and must not pass for this one.
             Err(error) if status_of(&error) == Some(StatusCode::GONE) => {
-                self.remove(path).await.map(|_| Outcome::LeftOut(error.to_string()))
+                self.remove(path, true).await.map(|_| Outcome::Gone(error.to_string()))
             }
             other => other,
         }

@@ -1,24 +1,28 @@
 //! `varve export`: a commit's objects as plain files, under their own paths.
 //!
 //! The destination's `state` says which commit it holds, so a later run copies only the diff. A run that was cut short
-//! is finished first, from its checkpoint, so the destination never holds more than two commits' files.
+//! is finished first, from its checkpoint. If its commit's data has been collected meanwhile, it is abandoned instead,
+//! and the diff from that commit is copied too.
 
 mod destination;
 mod state;
 
 use std::collections::BTreeMap;
+use std::future::ready;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use reqwest::StatusCode;
 use serde::Serialize;
 
 use self::destination::{Destination, Outcome};
 use self::state::{State, Unfinished};
 use crate::args;
 use crate::output::size;
-use crate::remote::{Repository, Server};
+use crate::remote::{Repository, Server, unless};
 use crate::terminal::Progress;
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(2);
@@ -49,6 +53,14 @@ pub async fn run(args: args::Export) -> anyhow::Result<()> {
     let destination = Destination::open(&args.destination, &prefix)?;
     let state = State::load(&destination, &repository.name, &prefix).await;
     let state = state.with_context(|| format!("cannot export to {}", args.destination))?;
+    for held in state.commit.iter().chain(state.unfinished.iter().map(|it| &it.commit)) {
+        if unless(StatusCode::NOT_FOUND, repository.commit(held).await)?.is_none() {
+            bail!(
+                "{} does not have the commit {held}, which is exported there: choose an empty place",
+                repository.name
+            );
+        }
+    }
     // A mistyped folder must not leave an export that is tied to it.
     if state.commit.is_none()
         && !prefix.is_empty()
@@ -60,10 +72,11 @@ pub async fn run(args: args::Export) -> anyhow::Result<()> {
     let mut export = Export { repository, destination, state, parallel, summary, progress };
 
     if let Some(unfinished) = export.state.unfinished.clone() {
-        export.advance(unfinished).await?;
+        export.destination.remove_unfinished_files().await?;
+        export.advance(unfinished, &commit.id).await?;
     }
-    if export.state.commit.as_ref() != Some(&commit.id) {
-        export.advance(Unfinished { commit: commit.id.clone(), after: String::new() }).await?;
+    if export.state.commit.as_ref() != Some(&commit.id) || export.state.unfinished.is_some() {
+        export.advance(Unfinished { commit: commit.id.clone(), after: String::new() }, &commit.id).await?;
     }
     export.try_left_out(&commit.id).await?;
     export.progress.clear();
@@ -79,41 +92,65 @@ pub async fn run(args: args::Export) -> anyhow::Result<()> {
 }
 
 impl Export {
-    /// Each path that differs from the exported commit's, and whether it is removed.
-    fn changes(&self, Unfinished { commit, after }: &Unfinished) -> BoxStream<'static, anyhow::Result<(String, bool)>> {
-        let Some(exported) = &self.state.commit else {
-            return self.repository.objects(commit, &self.state.prefix, after).map_ok(|it| (it.path, false)).boxed();
+    /// Each path that differs from a commit's, and whether it is removed.
+    fn changes(&self, from: Option<&str>, to: &Unfinished) -> BoxStream<'static, anyhow::Result<(String, bool)>> {
+        let (prefix, Unfinished { commit, after }) = (&self.state.prefix, to);
+        let Some(from) = from else {
+            return self.repository.objects(commit, prefix, after).map_ok(|it| (it.path, false)).boxed();
         };
-        let pages = self.repository.diff(exported, commit, &self.state.prefix, after);
+        let pages = self.repository.diff(from, commit, prefix, after);
         let each = pages.map_ok(|page| stream::iter(page).map(|it| Ok((it.path.clone(), it.is_removal()))));
         each.try_flatten().boxed()
     }
 
-    async fn advance(&mut self, mut to: Unfinished) -> anyhow::Result<()> {
+    /// `wanted` is the commit that the run is to end with.
+    async fn advance(&mut self, to: Unfinished, wanted: &str) -> anyhow::Result<()> {
         self.state.unfinished = Some(to.clone());
-        self.state.save(&self.destination).await?;
+        loop {
+            self.state.save(&self.destination).await?;
+            let from = self.state.abandoned.last().or(self.state.commit.as_ref()).cloned();
+            if !self.apply(from.as_deref(), to.clone(), to.commit != wanted).await? {
+                self.state.abandoned.push(to.commit);
+                return Ok(());
+            }
+            if self.state.abandoned.pop().is_none() {
+                (self.state.commit, self.state.unfinished) = (Some(to.commit), None);
+                return self.state.save(&self.destination).await;
+            }
+        }
+    }
+
+    /// Returns false if it has given up, as it may at an object that is gone.
+    async fn apply(&mut self, from: Option<&str>, mut to: Unfinished, may_give_up: bool) -> anyhow::Result<bool> {
         let (repository, destination, commit) = (self.repository.clone(), self.destination.clone(), to.commit.clone());
         let (repository, destination, commit) = (&repository, &destination, &commit);
+        let (left_out, has_given_up) = (&self.state.left_out.clone(), &AtomicBool::new(false));
         let apply = |(path, is_removed): (String, bool)| async move {
             let outcome = if is_removed {
-                destination.remove(&path).await
+                destination.remove(&path, left_out.contains_key(&path)).await
             } else {
                 destination.copy(repository, commit, &path).await
             };
             Ok((outcome.with_context(|| format!("cannot export {path:?}"))?, path))
         };
-        let (mut outcomes, mut saved) = (self.changes(&to).map_ok(apply).try_buffered(self.parallel), Instant::now());
+        // What has begun is waited for, or it could land on top of the next commit's file.
+        let changes = self.changes(from, &to).take_while(|_| ready(!has_given_up.load(Ordering::Relaxed)));
+        let (mut outcomes, mut saved) = (changes.map_ok(apply).try_buffered(self.parallel), Instant::now());
         while let Some((outcome, path)) = outcomes.try_next().await? {
+            if may_give_up && matches!(outcome, Outcome::Gone(_)) {
+                has_given_up.store(true, Ordering::Relaxed);
+                continue;
+            }
             self.note(&path, outcome)?;
             to.after = path;
-            if saved.elapsed() >= CHECKPOINT_INTERVAL {
+            let is_whole_so_far = self.state.abandoned.is_empty() && !has_given_up.load(Ordering::Relaxed);
+            if is_whole_so_far && saved.elapsed() >= CHECKPOINT_INTERVAL {
                 self.state.unfinished = Some(to.clone());
                 self.state.save(destination).await?;
                 saved = Instant::now();
             }
         }
-        (self.state.commit, self.state.unfinished) = (Some(to.commit), None);
-        self.state.save(destination).await
+        Ok(!has_given_up.load(Ordering::Relaxed))
     }
 
     /// In a directory, a file cannot take a folder's place until that has been emptied, nor a folder a file's.
@@ -135,10 +172,10 @@ impl Export {
             Outcome::Copied(bytes) => (summary.copied, summary.bytes) = (summary.copied + 1, summary.bytes + bytes),
             Outcome::Removed => summary.removed += 1,
             Outcome::Nothing => {}
-            Outcome::LeftOut(cause) if state.left_out.len() == LEFT_OUT => {
+            Outcome::LeftOut(cause) | Outcome::Gone(cause) if state.left_out.len() == LEFT_OUT => {
                 bail!("more than {LEFT_OUT} objects cannot be exported, such as {path:?}: {cause}")
             }
-            Outcome::LeftOut(cause) => drop(state.left_out.insert(path.to_owned(), cause)),
+            Outcome::LeftOut(cause) | Outcome::Gone(cause) => drop(state.left_out.insert(path.to_owned(), cause)),
         }
         progress.show("Exporting", || {
             format!("{} copied ({}), {} removed", summary.copied, size(summary.bytes), summary.removed)

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
-use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::destination::Destination;
@@ -20,6 +19,8 @@ pub struct State {
     pub commit: Option<String>,
     /// While this is there, the files are a mixture of two commits'.
     pub unfinished: Option<Unfinished>,
+    /// Commits whose export was given up. A path may still be as one of them has it.
+    pub abandoned: Vec<String>,
     /// Each path that could not be exported, and why. Every run tries them again.
     pub left_out: BTreeMap<String, String>,
 }
@@ -35,9 +36,7 @@ impl State {
     pub async fn load(destination: &Destination, repository: &str, prefix: &str) -> anyhow::Result<Self> {
         let file = match destination.files.read(FILE).await {
             Err(varve_blockstore::Error::NotFound(_)) => {
-                let is_ours = |address: &str| address.starts_with(FILE);
-                let mut others = destination.files.files("").try_filter(|it| std::future::ready(!is_ours(&it.address)));
-                ensure!(others.try_next().await?.is_none(), "it has files, and no {FILE}: choose an empty place");
+                ensure!(destination.is_empty().await?, "it has files, and no {FILE}: choose an empty place");
                 let (repository, prefix) = (repository.to_owned(), prefix.to_owned());
                 return Ok(Self { format: FORMAT, repository, prefix, ..Self::default() });
             }
