@@ -9,7 +9,7 @@ use reqwest::{Body, StatusCode};
 use serde::{Deserialize, Serialize};
 
 use super::Migration;
-use super::changes::is_gone;
+use super::address::{is_copied, is_gone};
 use crate::remote::{self, Object, unless};
 
 const REMEMBERED_COPIES: usize = 200_000;
@@ -23,13 +23,23 @@ pub enum Bytes {
     Gone,
 }
 
-/// The commit and the path at which each of the source's files was lately copied, by its address, checksum and size. A
-/// merge, a revert or a cherry-pick then shares the copy, as it shared the file.
-pub struct Copies(Cache<(String, String, u64), (Arc<str>, String)>);
+/// One of the source's files: its address, checksum and size.
+type File = (String, String, u64);
+
+fn file_of(object: &Object) -> File {
+    (object.physical_address.clone(), object.checksum.clone(), object.size_bytes)
+}
+
+/// What has lately become of the source's files.
+pub struct Copies {
+    /// The commit and the path of each copy. A merge, a revert or a cherry-pick shares it, as it shared the file.
+    made: Cache<File, (Arc<str>, String)>,
+    gone: Cache<File, ()>,
+}
 
 impl Copies {
     pub fn new() -> Self {
-        Self(Cache::new(REMEMBERED_COPIES))
+        Self { made: Cache::new(REMEMBERED_COPIES), gone: Cache::new(REMEMBERED_COPIES) }
     }
 }
 
@@ -50,20 +60,20 @@ struct Stored {
 impl Migration<'_> {
     pub(super) async fn bytes(&self, loading: &Loading<'_>, object: &Object) -> anyhow::Result<Bytes> {
         let Object { path, physical_address: address, .. } = object;
-        if !self.args.copy {
+        if !is_copied(object, self.args.copy) {
             ensure!(!address.is_empty(), "the source does not say where {path:?} is: its key may not read it");
             // To the gateway, that would mean a place inside its own blockstore.
             let is_relative = address.strip_prefix("local://").is_some_and(|rest| !rest.starts_with('/'));
             ensure!(!is_relative, "{address:?} is a place that only the source knows: give --copy");
             return Ok(Bytes::PhysicalAddress(address.clone()));
         }
-        let key = (address.clone(), object.checksum.clone(), object.size_bytes);
-        if let Some((commit, path)) = self.copies.0.get(&key).filter(|(commit, _)| *commit != loading.reference) {
+        let key = file_of(object);
+        if let Some((commit, path)) = self.copies.made.get(&key).filter(|(commit, _)| *commit != loading.reference) {
             return Ok(Bytes::SameAs { r#ref: commit.to_string(), path });
         }
         let bytes = self.share_or_copy(loading, object).await.with_context(|| format!("cannot copy {path:?}"))?;
         if loading.is_commit && !address.is_empty() && !matches!(bytes, Bytes::Gone) {
-            self.copies.0.insert(key, (loading.reference.clone(), path.clone()));
+            self.copies.made.insert(key, (loading.reference.clone(), path.clone()));
         }
         Ok(bytes)
     }
@@ -76,15 +86,21 @@ impl Migration<'_> {
             }
         }
         let copied = self.target.server.patiently(|| self.copy(&loading.reference, object)).await;
-        let Some(Stored { receipt }) = unless(StatusCode::GONE, copied)? else {
-            self.tally(|summary| summary.objects_gone += 1);
-            return Ok(Bytes::Gone);
-        };
+        let Some(Stored { receipt }) = unless(StatusCode::GONE, copied)? else { return Ok(self.gone(object)) };
         self.tally(|summary| {
             summary.objects_copied += 1;
             summary.bytes_copied += object.size_bytes;
         });
         Ok(Bytes::Receipt(receipt))
+    }
+
+    /// Each ref that has the object asks for it again, and it is counted once.
+    fn gone(&self, object: &Object) -> Bytes {
+        if self.copies.gone.get(&file_of(object)).is_none() {
+            self.copies.gone.insert(file_of(object), ());
+            self.tally(|summary| summary.objects_gone += 1);
+        }
+        Bytes::Gone
     }
 
     async fn copy(&self, reference: &str, object: &Object) -> anyhow::Result<Stored> {

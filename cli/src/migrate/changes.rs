@@ -7,8 +7,8 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
-use varve_model::COLLECTED_ADDRESS;
 
+use super::address::may_lack_bytes;
 use crate::remote::{Difference, Object, PAGE_ITEMS, Repository};
 
 /// A page of a listing costs about as much as this many single lookups.
@@ -32,7 +32,12 @@ pub fn of_diff(
         let (source, reference) = (source.clone(), reference.clone());
         async move { describe(&source, &reference, page, parallel).await }
     };
-    diff.and_then(describe).boxed()
+    at_source(diff.and_then(describe).boxed())
+}
+
+/// Both servers refuse in the same words.
+fn at_source<T: 'static>(items: BoxStream<'static, anyhow::Result<T>>) -> BoxStream<'static, anyhow::Result<T>> {
+    items.map_err(|error| error.context("cannot read the source")).boxed()
 }
 
 async fn describe(
@@ -67,9 +72,10 @@ async fn describe(
 
 /// Each path that either listing has, with what the source and the gateway have there.
 pub fn side_by_side(
-    mut source: Listing,
+    source: Listing,
     mut target: Listing,
 ) -> BoxStream<'static, anyhow::Result<(Option<Object>, Option<Object>)>> {
+    let mut source = at_source(source);
     Box::pin(async_stream::try_stream! {
         let (mut theirs, mut ours) = futures::try_join!(source.try_next(), target.try_next())?;
         loop {
@@ -84,15 +90,6 @@ pub fn side_by_side(
             yield (left, right);
         }
     })
-}
-
-/// Whether the gateway's object, which a diff would take for the source's, may have lost its bytes where that has not.
-pub fn may_lack_bytes(theirs: &Object, ours: &Object, is_copy: bool) -> bool {
-    if is_copy { is_gone(ours) } else { theirs.physical_address != ours.physical_address }
-}
-
-pub fn is_gone(ours: &Object) -> bool {
-    ours.physical_address.strip_suffix(COLLECTED_ADDRESS).is_some_and(|namespace| namespace.ends_with('/'))
 }
 
 /// What makes the gateway's listing the source's. Unlike a diff, it sees the same bytes in another file.

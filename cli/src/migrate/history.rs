@@ -11,6 +11,8 @@ use crate::remote::{Commit, PAGE_ITEMS};
 
 /// Most refs add few commits to those of the others. Each further page of one ref's log is four times as long.
 const FIRST_COMMITS: usize = 16;
+/// The last second of the year 9999.
+pub const LAST_DATE: i64 = 253_402_300_799;
 
 /// What the gateway has of a commit.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
@@ -40,6 +42,11 @@ pub struct History {
 enum Visit {
     Enter(String),
     Leave(Box<Missing>),
+}
+
+/// A date that the gateway will refuse must not overflow before it does.
+fn start_ms(date: i64) -> u64 {
+    date.clamp(0, LAST_DATE) as u64 * 1000
 }
 
 impl Migration<'_> {
@@ -87,10 +94,16 @@ impl Migration<'_> {
     /// A log goes by dates, which the API gives in whole seconds. Commits of one second that are not simply each other's
     /// parents would change places without the rest.
     async fn order_within_seconds(&self, missing: &mut [Missing]) -> anyhow::Result<()> {
+        let taken = self.seconds_loaded(missing).await?;
         let mut seconds = BTreeMap::<i64, Vec<&mut Missing>>::new();
         missing.iter_mut().for_each(|it| seconds.entry(it.commit.creation_date).or_default().push(it));
         let is_chain = |group: &Vec<&mut Missing>| group.is_sorted_by(|a, b| b.commit.parents.contains(&a.commit.id));
-        let tied = Vec::from_iter(seconds.into_values().filter(|group| !is_chain(group)).flatten());
+        let tied = Vec::from_iter(
+            seconds
+                .into_iter()
+                .filter(|(second, group)| taken.contains(second) || !is_chain(group))
+                .flat_map(|it| it.1),
+        );
         let (count, mut done) = (tied.len(), 0);
         let mut dated = stream::iter(tied).map(|it| self.find_ms(it)).buffer_unordered(self.parallel());
         while dated.try_next().await?.is_some() {
@@ -100,9 +113,23 @@ impl Migration<'_> {
         Ok(())
     }
 
+    /// The dates of the latest commits that an earlier run loaded, and that these will share a log with.
+    async fn seconds_loaded(&self, missing: &[Missing]) -> anyhow::Result<HashSet<i64>> {
+        let ids = HashSet::<_>::from_iter(missing.iter().map(|it| &it.commit.id));
+        let parents = missing.iter().flat_map(|it| &it.commit.parents);
+        let loaded = HashSet::<_>::from_iter(parents.filter(|id| !ids.contains(id)));
+        let oldest = missing.iter().map(|it| it.commit.creation_date).min().unwrap_or_default();
+        let (since, mut seconds) = (varve_model::format_time(start_ms(oldest)), HashSet::new());
+        for id in loaded {
+            let log = self.target.log(id, PAGE_ITEMS, &[("since", &since)]).await?;
+            seconds.extend(log.into_iter().map(|commit| commit.creation_date));
+        }
+        Ok(seconds)
+    }
+
     /// A log's `since` is compared with the whole date.
     async fn find_ms(&self, missing: &mut Missing) -> anyhow::Result<()> {
-        let (start_ms, mut too_late) = (missing.commit.creation_date.max(0) as u64 * 1000, 1000);
+        let (start_ms, mut too_late) = (start_ms(missing.commit.creation_date), 1000);
         while missing.ms + 1 < too_late {
             let middle = missing.ms.midpoint(too_late);
             let since = varve_model::format_time(start_ms + u64::from(middle));

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Migration;
 use super::bytes::Loading;
 use super::changes::{self, Change, Pages};
-use super::history::{History, Missing, State};
+use super::history::{History, LAST_DATE, Missing, State};
 use crate::output::size;
 use crate::remote::status_of;
 
@@ -149,6 +149,8 @@ impl Migration<'_> {
     async fn as_json(&self, loading: &Loading<'_>, (path, object): Change) -> anyhow::Result<Value> {
         let Some(object) = object else { return Ok(json!({ "path": path })) };
         let mut described = serde_json::to_value(&object)?;
+        // lakeFS keeps whatever a client says, even milliseconds, and an old commit cannot be mended.
+        described["mtime"] = object.mtime.min(LAST_DATE).into();
         described["bytes"] = serde_json::to_value(self.bytes(loading, &object).await?)?;
         Ok(json!({ "path": path, "object": described }))
     }

@@ -4,6 +4,7 @@
 //! that picks up new commits are the same thing. For each repository it finds the missing `history`, `load`s each commit
 //! from its `changes`, sets the `refs` and `settings`, and then `verify`s every ref.
 
+mod address;
 mod bytes;
 mod changes;
 mod history;
@@ -124,7 +125,10 @@ impl Migration<'_> {
         self.create_repository(described).await?;
         let refs = self.migrate_refs(&described.default_branch).await?;
         self.migrate_settings().await;
-        self.send::<()>(Method::POST, &["migration", "finish"], &[], &()).await?;
+        // Nothing else keeps the commits of a ref that is not set, and one that has expired cannot be loaded again.
+        if refs.failed.is_empty() {
+            self.send::<()>(Method::POST, &["migration", "finish"], &[], &()).await?;
+        }
         self.verify(&refs).await
     }
 

@@ -11,7 +11,7 @@ use super::load::Draft;
 use super::{Migration, changes};
 use crate::remote::{Ref, is_passing, status_of, unless};
 
-const HIDDEN_TOO: [(&str, &str); 1] = [("show_hidden", "true")];
+pub const HIDDEN_TOO: [(&str, &str); 1] = [("show_hidden", "true")];
 /// How often a branch is read, when it keeps changing meanwhile.
 const TRIES: usize = 3;
 
@@ -23,13 +23,20 @@ pub struct Migrated {
     pub commit: String,
 }
 
+#[derive(Default)]
+pub struct Refs {
+    pub set: Vec<Migrated>,
+    /// The kind and name of each of the others.
+    pub failed: Vec<(&'static str, String)>,
+}
+
 impl Migrated {
     pub fn subject(&self) -> String {
         subject(self.kind, &self.name)
     }
 }
 
-fn subject(kind: &str, name: &str) -> String {
+pub fn subject(kind: &str, name: &str) -> String {
     format!("{} {name:?}", if kind == "tags" { "tag" } else { "branch" })
 }
 
@@ -39,7 +46,7 @@ fn advise(error: anyhow::Error) -> anyhow::Error {
 }
 
 impl Migration<'_> {
-    pub(super) async fn migrate_refs(&self, default_branch: &str) -> anyhow::Result<Vec<Migrated>> {
+    pub(super) async fn migrate_refs(&self, default_branch: &str) -> anyhow::Result<Refs> {
         let (tags, mut branches) =
             (self.source.refs("tags", &[]).await?, self.source.refs("branches", &HIDDEN_TOO).await?);
         let shown = HashSet::<_>::from_iter(self.source.refs("branches", &[]).await?.into_iter().map(|it| it.id));
@@ -50,25 +57,31 @@ impl Migration<'_> {
         // These go first, since their names may be in the way.
         self.delete_others("branches", &branches).await?;
         self.delete_others("tags", &tags).await?;
-        let (mut migrated, total) = (Vec::new(), tags.len() + branches.len());
+        let (mut refs, total) = (Refs::default(), tags.len() + branches.len());
         for Ref { id: name, commit_id: commit } in tags {
-            self.show("setting refs", || format!("{} of {total}", migrated.len()));
+            self.show("setting refs", || format!("{} of {total}", refs.set.len()));
             let body = json!({ "commit_id": commit, "overwrite": self.args.overwrite });
             let set = self.send::<()>(Method::PUT, &["migration", "tags", &name], &[], &body).await.map_err(advise);
             if self.or_problem(&subject("tags", &name), set)?.is_some() {
                 self.tally(|summary| summary.tags += 1);
-                migrated.push(Migrated { kind: "tags", name, commit });
+                refs.set.push(Migrated { kind: "tags", name, commit });
+            } else {
+                refs.failed.push(("tags", name));
             }
         }
-        for branch in branches.into_iter().rev() {
-            let show = || self.show("setting refs", || format!("{} of {total}", migrated.len()));
-            let set = self.migrate_branch(&branch.id, branch.commit_id, !shown.contains(&branch.id), &show).await;
-            if let Some(Some(commit)) = self.or_problem(&subject("branches", &branch.id), set.map_err(advise))? {
-                self.tally(|summary| summary.branches += 1);
-                migrated.push(Migrated { kind: "branches", name: branch.id, commit });
+        for Ref { id: name, commit_id: head } in branches.into_iter().rev() {
+            let show = || self.show("setting refs", || format!("{} of {total}", refs.set.len()));
+            let set = self.migrate_branch(&name, head, !shown.contains(&name), &show).await;
+            match self.or_problem(&subject("branches", &name), set.map_err(advise))? {
+                Some(Some(commit)) => {
+                    self.tally(|summary| summary.branches += 1);
+                    refs.set.push(Migrated { kind: "branches", name, commit });
+                }
+                Some(None) => {}
+                None => refs.failed.push(("branches", name)),
             }
         }
-        Ok(migrated)
+        Ok(refs)
     }
 
     /// Those that the source no longer has. The gateway refuses for any that are its own, or have been changed there.

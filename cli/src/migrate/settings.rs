@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Migration;
+use super::refs::HIDDEN_TOO;
 use crate::remote::{unless, with_json};
 
 /// In the repository's metadata. It keeps a migration out of a repository that is not its own.
@@ -46,7 +47,7 @@ impl Migration<'_> {
                 );
                 Ok(())
             }
-            _ if !self.target.refs("branches", &[("show_hidden", "true")]).await?.is_empty() => {
+            _ if !self.target.refs("branches", &HIDDEN_TOO).await?.is_empty() => {
                 bail!("Varve has a repository of that name, which no migration made")
             }
             _ => {

@@ -1,6 +1,6 @@
 //! Comparing every ref's listing on both sides.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{bail, ensure};
 use futures::TryStreamExt;
@@ -8,14 +8,25 @@ use reqwest::StatusCode;
 use reqwest::header::RANGE;
 
 use super::Migration;
-use super::changes::{may_lack_bytes, side_by_side};
-use super::refs::Migrated;
+use super::address::may_lack_bytes;
+use super::changes::side_by_side;
+use super::refs::{HIDDEN_TOO, Migrated, Refs, subject};
 use crate::remote::{self, Ref, Repository, status_of};
 
 const NAMED_PATHS: usize = 3;
 
 async fn is_clean(repository: &Repository, branch: &str) -> anyhow::Result<bool> {
     Ok(repository.uncommitted(branch).try_next().await?.is_none_or(|page| page.is_empty()))
+}
+
+/// By kind and name. They are listed, because lakeFS has tags that it cannot be asked for, such as `100%`.
+async fn heads(repository: &Repository) -> anyhow::Result<BTreeMap<(&'static str, String), String>> {
+    let mut heads = BTreeMap::new();
+    for (kind, query) in [("branches", &HIDDEN_TOO[..]), ("tags", &[])] {
+        let refs = repository.refs(kind, query).await?;
+        heads.extend(refs.into_iter().map(|Ref { id, commit_id }| ((kind, id), commit_id)));
+    }
+    Ok(heads)
 }
 
 /// Why the object's first byte cannot be read, if it cannot.
@@ -28,14 +39,34 @@ async fn why_unreadable(repository: &Repository, reference: &str, path: &str) ->
 }
 
 impl Migration<'_> {
-    pub(super) async fn verify(&self, refs: &[Migrated]) -> anyhow::Result<()> {
-        let mut equal = HashSet::new();
+    pub(super) async fn verify(&self, Refs { set: refs, failed }: &Refs) -> anyhow::Result<()> {
+        let (mut equal, mut verified) = (HashSet::new(), Vec::new());
         for (index, migrated) in refs.iter().enumerate() {
             let show =
                 |objects| self.show("verifying", || format!("ref {} of {}, {objects} objects", index + 1, refs.len()));
-            if self.or_problem(&migrated.subject(), self.verify_ref(migrated, &mut equal, &show).await)?.is_some() {
+            let compared = self.verify_ref(migrated, &mut equal, &show).await;
+            verified.extend(self.or_problem(&migrated.subject(), compared)?.map(|()| migrated));
+        }
+        // Last, so that what has changed during a long comparison is seen too.
+        let (theirs, ours) = futures::try_join!(heads(&self.source), heads(&self.target))?;
+        for Migrated { kind, name, commit } in verified {
+            let key = (*kind, name.clone());
+            if theirs.get(&key) != Some(commit) {
+                self.problem(format!(
+                    "{}: it has moved at the source since it was read: run again",
+                    subject(kind, name)
+                ));
+            } else if ours.get(&key) != Some(commit) {
+                self.problem(format!("{}: it has moved in Varve since it was set", subject(kind, name)));
+            } else {
                 self.tally(|summary| summary.refs_verified += 1);
             }
+        }
+        let read = HashSet::<_>::from_iter(
+            refs.iter().map(|it| (it.kind, &it.name)).chain(failed.iter().map(|(kind, name)| (*kind, name))),
+        );
+        for (kind, name) in theirs.keys().filter(|(kind, name)| !read.contains(&(*kind, name))) {
+            self.problem(format!("{}: it is new at the source: run again", subject(kind, name)));
         }
         Ok(())
     }
@@ -43,15 +74,10 @@ impl Migration<'_> {
     /// `equal` has the commits whose listings have been compared already.
     async fn verify_ref(
         &self,
-        migrated: &Migrated,
+        Migrated { kind, name, commit }: &Migrated,
         equal: &mut HashSet<String>,
         show: &dyn Fn(u64),
     ) -> anyhow::Result<()> {
-        let (Migrated { kind, name, commit }, route) = (migrated, [migrated.kind, &migrated.name]);
-        let (theirs, ours): (Ref, Ref) =
-            futures::try_join!(self.source.get(&route, &[]), self.target.get(&route, &[]))?;
-        ensure!(theirs.commit_id == *commit, "it has moved at the source since it was read: run again");
-        ensure!(ours.commit_id == *commit, "it has moved in Varve since it was set");
         if !equal.contains(commit) {
             self.compare(commit, show).await?;
             equal.insert(commit.clone());
