@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from harness.hooks import Receiver
 from harness.lake import Lake
 from harness.local_tree import write_tree
 from harness.minio import Minio
+from harness.operator import Operator
 from harness.repository import Repository
 from harness.s3 import MIN_PART_BYTES
 from harness.sandbox import Sandbox
@@ -23,7 +25,7 @@ LOG_LINES_SHOWN = 40
 # `make test` leaves these files to `make test-long`, and of the next ones the run on a cluster.
 LONG = re.compile(r"test_(openapi_fuzz|membership|recover|scaling)\.py")
 LONG_ON_A_CLUSTER = re.compile(
-    r"test_(access_identities|analytics|client_(?!boto3|lakefs_sdk)|paths"
+    r"test_(access_identities|analytics|client_(?!boto3|lakefs_sdk)|paths|gc_(rules|commands|expired)|inventory|export"
     r"|(rest|s3)_(?!multipart|links|presign|objects))"
 )
 
@@ -134,6 +136,12 @@ def sandbox(tmp_path: Path) -> Iterator[Sandbox]:
     sandbox.close()
 
 
+@pytest.fixture
+def varve(lake: Lake, sandbox: Sandbox) -> Operator:
+    """A shell in `tmp_path` whose commands call `lake`."""
+    return Operator(sandbox, lake.env)
+
+
 @pytest.fixture(scope="session")
 def store(deployment: str, shared_sandbox: Sandbox, minio: Minio) -> Store:
     """The blockstore of `lake`."""
@@ -159,6 +167,12 @@ def module_sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox
 @pytest.fixture
 def receiver() -> Iterator[Receiver]:
     """For hooks to call."""
-    server = Receiver()
-    yield server
-    server.close()
+    with closing(Receiver()) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def allowed() -> Iterator[Receiver]:
+    """A receiver that lasts as long as a server which the tests of one file share, and which is told its address."""
+    with closing(Receiver()) as server:
+        yield server

@@ -34,6 +34,12 @@ class Lake:
     def lakefs(self) -> Any:
         return lakefs.client.Client(host=self.url, username=self.keys.id, password=self.keys.secret)
 
+    @property
+    def env(self) -> dict[str, str]:
+        """What points a `varve` command here."""
+        keys = {"VARVE_ACCESS_KEY_ID": self.keys.id, "VARVE_SECRET_ACCESS_KEY": self.keys.secret}
+        return {"VARVE_ENDPOINT": self.url} | keys
+
     def new_name(self) -> str:
         return f"repo-{secrets.token_hex(5)}"
 

@@ -1,4 +1,4 @@
-"""The commands that an operator types: `varve cluster` and `varve fsck`."""
+"""The commands that an operator types: `varve cluster`, `varve fsck`, and those that call a gateway."""
 
 import json
 from subprocess import CompletedProcess
