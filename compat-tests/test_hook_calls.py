@@ -7,20 +7,13 @@ from urllib.parse import quote
 
 import pytest
 
-from harness.hooks import Receiver, attempt, error_of, hook, lua, output_of, webhook
+from harness.hooks import attempt, error_of, hook, lua, output_of, webhook
 from harness.serve import ADMIN_ENV, Serve
 
 SECRET = "s3cr/et +é&x"
 PLAIN_SECRET = "t0ken-kept-apart"
 ENV = {"LAKEFSACTION_ODD": SECRET, "LAKEFSACTION_PLAIN": PLAIN_SECRET + "\n", "OTHER": "not for hooks"}
 DAG_RUNS = "/airflow/api/v1/dags/my%20dag/dagRuns"
-
-
-@pytest.fixture(scope="module")
-def allowed():
-    server = Receiver()
-    yield server
-    server.close()
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.hook_fixtures import repo as repo
+from harness.hook_fixtures import serve as serve
 from harness.hooks import ALLOWED, FOLDER, action, hook, lua, outputs, refused_commit, runs, stage, webhook
 from harness.imports import Import, prefix
 from harness.local_tree import write_tree
@@ -18,16 +20,6 @@ NO_BAD_FILE = """
 local status = require("lakefs").stat_object(action.repository_id, action.source_ref, "bad")
 assert(status == 404, "there is a bad file")
 """
-
-
-@pytest.fixture(scope="module")
-def serve(module_sandbox):
-    return Serve(module_sandbox, *ALLOWED)
-
-
-@pytest.fixture
-def repo(serve):
-    return serve.lake.new_repository()
 
 
 def importable(serve, name):
@@ -276,6 +268,8 @@ def test_a_pre_hook_judges_exactly_what_lands_whatever_is_written_meanwhile(repo
             repo.call("POST", "/branches", 404, json={"name": "b", "source": candidate})
             repo.branch("other")
             repo.merge(candidate, "other", 404, squash_merge=True)
+            copy = {"src_ref": candidate, "src_path": "judged"}
+            repo.call("POST", "/branches/other/objects/copy", 404, dest_path="copy", json=copy)
             for route in ["cherry-pick", "rollback", "revert"]:
                 repo.call("POST", f"/branches/other/{route}", 404, json={"ref": candidate, "parent_number": 1})
         assert committing.result() == candidate

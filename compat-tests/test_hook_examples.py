@@ -7,22 +7,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from harness.hooks import ALLOWED, FOLDER, Receiver, outputs, refused_commit, runs
+from harness.hooks import ALLOWED, FOLDER, outputs, refused_commit, runs
 from harness.serve import ADMIN_ENV, Serve
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "hooks"
 
 
 @pytest.fixture(scope="module")
-def server():
-    receiver = Receiver()
-    yield receiver
-    receiver.close()
-
-
-@pytest.fixture(scope="module")
-def serve(module_sandbox, server):
-    secrets = {"ALERT_URL": f"{server.url}/alert", "CATALOG_URL": f"{server.url}/catalog", "CATALOG_TOKEN": "t0ken"}
+def serve(module_sandbox, allowed):
+    url = allowed.url
+    secrets = {"ALERT_URL": f"{url}/alert", "CATALOG_URL": f"{url}/catalog", "CATALOG_TOKEN": "t0ken"}
     return Serve(module_sandbox, *ALLOWED, env=ADMIN_ENV | {f"LAKEFSACTION_{name}": it for name, it in secrets.items()})
 
 
@@ -113,20 +107,20 @@ def test_required_metadata(repo):
     publish(repo, {"other": b""})
 
 
-def test_notify_on_failure(repo, server):
+def test_notify_on_failure(repo, allowed):
     publish(repo, {"t/a": b"1", "t/_SUCCESS": b""})
-    assert not [request for request in server.requests if request.path == "/alert"]
+    assert not [request for request in allowed.requests if request.path == "/alert"]
     assert publish(repo, {"t/a": b""}, 412) == "t/a is empty"
-    (alert,) = server.got(1, "/alert")
+    (alert,) = allowed.got(1, "/alert")
     assert (alert.json["merge_source"], alert.json["run_id"]) == ("b2", runs(repo)[0]["run_id"])
 
 
-def test_register_partitions(repo, server):
+def test_register_partitions(repo, allowed):
     merges = [["y=1/m=1/a", "y=1/m=1/b", "loose"], ["y=1/m=1/c"], ["y=1/m=1/d", "y=1/m=2/a", "y=2/m=1/a"]]
     for count, names in enumerate(merges, 1):
         publish(repo, {f"tables/sales/{name}": b"" for name in names})
         run = runs(repo, count)[0]
-    first, last = server.got(2, "/catalog")
+    first, last = allowed.got(2, "/catalog")
     assert first.json["partitions"] == ["tables/sales/y=1/m=1/"]
     new = ["tables/sales/y=1/m=2/", "tables/sales/y=2/m=1/"]
     assert last.json == {"repository": repo.name, "commit": repo.head(), "partitions": new}

@@ -12,12 +12,13 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 import yaml
 from cryptography.hazmat.primitives import padding
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from harness.hooks import ALLOWED, FOLDER, action, error_of, hook, lua, output_of, outputs, runs
+from harness.hook_fixtures import repo as repo
+from harness.hook_fixtures import serve as serve
+from harness.hooks import FOLDER, action, error_of, hook, lua, output_of, outputs, runs
 from harness.minio import BUCKET
 from harness.s3 import s3_client
 from harness.serve import Serve
@@ -27,16 +28,6 @@ NAMES += " encoding/json encoding/yaml encoding/base64 encoding/hex encoding/par
 PRELUDE = " ".join(f'local {name.split("/")[-1]} = require("{name}")' for name in NAMES.split())
 # The first of December 2026, at 09:05:07.25 in UTC.
 MOMENT = "1796115907.25e9"
-
-
-@pytest.fixture(scope="module")
-def serve(module_sandbox):
-    return Serve(module_sandbox, *ALLOWED)
-
-
-@pytest.fixture
-def repo(serve):
-    return serve.lake.new_repository()
 
 
 def evaluate(repo, *expressions, setup="", **args):

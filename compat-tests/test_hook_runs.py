@@ -5,9 +5,10 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import lakefs_sdk
-import pytest
 
 from harness.cluster import Cluster
+from harness.hook_fixtures import repo as repo
+from harness.hook_fixtures import serve as serve
 from harness.hooks import ALLOWED, action, lua, outputs, refused_commit, runs, webhook
 from harness.local_tree import read_tree
 from harness.polling import wait_for
@@ -23,16 +24,6 @@ STEPS = [
     lua("error('third')", "on_failure", "failure()"),
     lua("return", "always", True),
 ]
-
-
-@pytest.fixture(scope="module")
-def serve(module_sandbox):
-    return Serve(module_sandbox, *ALLOWED)
-
-
-@pytest.fixture
-def repo(serve):
-    return serve.lake.new_repository()
 
 
 def test_conditions_choose_and_one_actions_failure_leaves_the_others(repo):
