@@ -271,7 +271,7 @@ def test_files_out_of_reach_are_refused_with_the_remedy(pair):
     theirs = pair.source.new_repository()
     theirs.commit("main", {"file": b"1"})
     (problem,) = pair.problems(theirs)
-    assert "only the source knows: give --copy" in problem
+    assert "only the source knows: delete the repository in Varve, and give --copy" in problem
 
     def elsewhere(page):
         for entry in page["results"]:
@@ -301,7 +301,7 @@ def test_the_documented_permissions_are_enough(pair):
     reads = "fs:List* fs:Read* branches:GetBranchProtectionRules retention:GetGarbageCollectionRules"
     writes = (
         "migration:MigrateRepository fs:ImportFromStorage fs:CreateRepository fs:AttachStorageNamespace"
-        " fs:UpdateRepository fs:List* fs:Read* branches:SetBranchProtectionRules retention:SetGarbageCollectionRules"
+        " fs:UpdateRepository fs:List* fs:Read* branches:* retention:*GarbageCollectionRules"
     )
     reader, writer = Users(pair.source).user(allow(reads, "*")), Users(pair.target).user(allow(writes, "*"))
     pair.operator(reader.keys, writer.keys).text(*command(theirs), "--copy")

@@ -83,6 +83,27 @@ def test_refs_that_were_changed_here_stay_unless_they_are_overwritten(pair):
     assert ours.read("abandoned", "ours") == b"3"
 
 
+def test_rules_that_were_changed_here_stay_unless_they_are_overwritten(pair):
+    def rules(repo):
+        return [repo.call("GET", f"/settings/{kind}") for kind in ["branch_protection", "gc_rules"]]
+
+    theirs, ours = pair.new()
+    theirs.protect("main")
+    retain(theirs, 7)
+    pair.migrate(theirs)
+    ours.protect("main", "release*")
+    retain(ours, 7, main=365)
+    changed = rules(ours)
+
+    problems = pair.problems(theirs)
+    assert [problem.partition(":")[0] for problem in problems] == ["its protection rules", "its retention rules"]
+    assert all("unless --overwrite is given" in problem for problem in problems)
+    assert rules(ours) == changed
+
+    pair.migrate(theirs, "--overwrite")
+    assert rules(ours) == rules(theirs)
+
+
 @pytest.mark.parametrize("is_head", [True, False])
 def test_a_killed_run_goes_on_in_the_middle_of_a_commit(pair, is_head):
     theirs, ours = pair.new()

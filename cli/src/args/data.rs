@@ -190,7 +190,7 @@ pub struct Migrate {
     /// Copy the objects' bytes into Varve's blockstore, instead of leaving them where they are
     #[arg(long, env = "VARVE_COPY")]
     pub copy: bool,
-    /// Replace branches and tags even if they have been changed in Varve
+    /// Replace branches, tags and rules even if they have been changed in Varve
     #[arg(long, env = "VARVE_OVERWRITE")]
     pub overwrite: bool,
     #[command(flatten)]

@@ -64,7 +64,10 @@ impl Migration<'_> {
             ensure!(!address.is_empty(), "the source does not say where {path:?} is: its key may not read it");
             // To the gateway, that would mean a place inside its own blockstore.
             let is_relative = address.strip_prefix("local://").is_some_and(|rest| !rest.starts_with('/'));
-            ensure!(!is_relative, "{address:?} is a place that only the source knows: give --copy");
+            ensure!(
+                !is_relative,
+                "{address:?} is a place that only the source knows: delete the repository in Varve, and give --copy"
+            );
             return Ok(Bytes::PhysicalAddress(address.clone()));
         }
         let key = file_of(object);
