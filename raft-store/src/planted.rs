@@ -12,8 +12,6 @@ pub enum Bug {
     NoDuplicateCheck,
     NoVersionCheck,
     HooksAtMostOnce,
-    NoUploadFloor,
-    NoCopyEpoch,
     NoExpiryCheck,
 }
 
@@ -31,8 +29,6 @@ impl Bug {
             Self::NoDuplicateCheck => "no-duplicate-check",
             Self::NoVersionCheck => "no-version-check",
             Self::HooksAtMostOnce => "hooks-at-most-once",
-            Self::NoUploadFloor => "no-upload-floor",
-            Self::NoCopyEpoch => "no-copy-epoch",
             Self::NoExpiryCheck => "no-expiry-check",
         };
         std::env::var_os("VARVE_PLANTED_BUG").is_some_and(|chosen| chosen == name)

@@ -131,7 +131,7 @@ pub fn source(txn: &Transaction<'_>, repository: u64, id: &[u8]) -> Result<Commi
 
 pub fn check_provenance(txn: &Transaction<'_>, repository: &Repository, provenance: &Provenance) -> Result<()> {
     provenance.commits.iter().try_for_each(|id| source(txn, repository.id, id).map(drop))?;
-    if provenance.epoch.is_some_and(|epoch| epoch != repository.sweep_epoch) && !Bug::NoCopyEpoch.is_planted() {
+    if provenance.epoch.is_some_and(|epoch| epoch != repository.sweep_epoch) {
         return Err(refusal(Reason::EarlierEpoch, ""));
     }
     provenance.named_ms.map_or(Ok(()), |named_ms| check_floor(repository, named_ms))
@@ -143,6 +143,5 @@ pub fn check_new_file(repository: &Repository, address: &str) -> Result<()> {
 }
 
 fn check_floor(repository: &Repository, named_ms: u64) -> Result<()> {
-    let is_below = named_ms < repository.upload_floor_ms && !Bug::NoUploadFloor.is_planted();
-    if is_below { Err(refusal(Reason::BelowFloor, "")) } else { Ok(()) }
+    if named_ms < repository.upload_floor_ms { Err(refusal(Reason::BelowFloor, "")) } else { Ok(()) }
 }
