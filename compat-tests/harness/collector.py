@@ -1,15 +1,14 @@
 """An OpenTelemetry collector, as far as receiving traces over OTLP's HTTP and gRPC goes."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 import grpc
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from harness.http_server import LoopbackServer, QuietHandler
 from harness.ports import free_address
 
 # Without this a process sends its spans every 5 s.
@@ -48,7 +47,7 @@ class Collector:
     def __enter__(self) -> "Collector":
         collector = self
 
-        class Http(BaseHTTPRequestHandler):
+        class Http(QuietHandler):
             def do_POST(self) -> None:
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 is_traces = (self.path, self.headers["Content-Type"]) == ("/v1/traces", "application/x-protobuf")
@@ -59,16 +58,13 @@ class Collector:
                 self.send_header("Content-Length", "0")
                 self.end_headers()
 
-            def log_message(self, format: str, *args: Any) -> None:
-                pass
-
         class Grpc(trace_service_pb2_grpc.TraceServiceServicer):
             def Export(self, request: Any, context: Any) -> Any:
                 collector._receive(request, dict(context.invocation_metadata()).get("authorization"))
                 return trace_service_pb2.ExportTraceServiceResponse()
 
-        self._http = ThreadingHTTPServer(("127.0.0.1", int(self.urls["http"].rsplit(":", 1)[1])), Http)
-        threading.Thread(target=self._http.serve_forever, daemon=True).start()
+        self._http = LoopbackServer(Http, int(self.urls["http"].rsplit(":", 1)[1]))
+        self._http.start()
         self._grpc = grpc.server(ThreadPoolExecutor(4))
         trace_service_pb2_grpc.add_TraceServiceServicer_to_server(Grpc(), self._grpc)  # type: ignore[no-untyped-call]
         self._grpc.add_insecure_port(self.urls["grpc"].removeprefix("http://"))
@@ -76,8 +72,7 @@ class Collector:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._http.shutdown()
-        self._http.server_close()
+        self._http.stop()
         self._grpc.stop(None).wait()
 
     def trace(self, id: str) -> list[Span]:

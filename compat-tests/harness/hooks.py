@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 import yaml
 
+from harness.http_server import LoopbackServer, QuietHandler
 from harness.polling import DEADLINE_SECONDS, wait_for
 from harness.repository import Repository
 
@@ -134,7 +134,7 @@ class Receiver:
         self.answers: dict[str, Callable[[Request], Answer]] = {}
         receiver = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(QuietHandler):
             def respond(self) -> None:
                 url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 request = Request(self.command, url.path, parse_qs(url.query), self.headers, body)
@@ -151,19 +151,12 @@ class Receiver:
 
             do_GET = do_POST = do_PUT = respond
 
-            def log_message(self, format: str, *args: Any) -> None:
-                pass
-
-        class Server(ThreadingHTTPServer):
-            request_queue_size = 128
-
-        self._server = Server(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        self._server = LoopbackServer(Handler)
+        self.url = self._server.url
+        self._server.start()
 
     def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def got(self, count: int, path: str | None = None) -> list[Request]:
         """Waits until there are `count` at least."""

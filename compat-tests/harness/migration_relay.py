@@ -4,10 +4,9 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from harness.http_server import LoopbackServer, QuietHandler
 from harness.rest import http
 
 _OF_ONE_HOP = {"connection", "content-length", "date", "host", "server", "transfer-encoding"}
@@ -35,7 +34,7 @@ class Recorder:
         self.bytes_answered = 0
         recorder, lock = self, threading.Lock()
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(QuietHandler):
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
 
@@ -63,19 +62,12 @@ class Recorder:
 
             do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = relay
 
-            def log_message(self, format: str, *args: Any) -> None:
-                pass
-
-        class Server(ThreadingHTTPServer):
-            request_queue_size = 128
-
-        self._server = Server(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._server = LoopbackServer(Handler)
+        self.url = self._server.url
 
     def __enter__(self) -> "Recorder":
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()

@@ -4,15 +4,15 @@ import base64
 import hashlib
 import json
 import secrets
-import threading
 import time
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, unquote_plus, urlencode, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
+
+from harness.http_server import LoopbackServer, QuietHandler
 
 CLIENT_ID, CLIENT_SECRET = "varve", "a secret: with + and %"
 
@@ -35,7 +35,7 @@ class Provider:
         self._codes: dict[str, tuple[dict[str, str], Claims]] = {}
         answer = self._answer
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(QuietHandler):
             def do_GET(self) -> None:
                 url, form = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
                 status, body = answer(url.path, dict(parse_qsl(url.query or form)), self.headers["Authorization"])
@@ -47,11 +47,8 @@ class Provider:
 
             do_POST = do_GET
 
-            def log_message(self, *_: object, **__: object) -> None:
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.issuer = f"http://127.0.0.1:{self._server.server_port}/realm"
+        self._server = LoopbackServer(Handler)
+        self.issuer = f"{self._server.url}/realm"
         self.env = {
             "VARVE_OIDC_ISSUER": self.issuer,
             "VARVE_OIDC_CLIENT_ID": CLIENT_ID,
@@ -59,12 +56,11 @@ class Provider:
         }
 
     def __enter__(self) -> "Provider":
-        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def sign_properly(self, claims: Claims) -> str:
         return jwt.encode(claims, self.key, "RS256", {"kid": self.key_id})
