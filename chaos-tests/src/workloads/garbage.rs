@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rand::RngExt;
+use rand::seq::SliceRandom;
 
 use super::{Actor, Workloads, collector};
 use crate::checkers::garbage::content;
@@ -45,6 +46,27 @@ impl Commits {
     }
 }
 
+/// Choices that come in a random order, and each as often as the others, so that no short run misses one by chance.
+struct Deck<T> {
+    cards: Vec<T>,
+    drawn: usize,
+}
+
+impl<T: Copy> Deck<T> {
+    fn of(cards: impl IntoIterator<Item = T>) -> Self {
+        Self { cards: Vec::from_iter(cards), drawn: 0 }
+    }
+
+    fn draw(&mut self, actor: &mut Actor) -> T {
+        if self.drawn == 0 {
+            self.cards.shuffle(&mut actor.rng);
+        }
+        let card = self.cards[self.drawn];
+        self.drawn = (self.drawn + 1) % self.cards.len();
+        card
+    }
+}
+
 pub fn start(workloads: &mut Workloads, repository: Repository) {
     let commits = Commits::default();
     workloads.on_each_gateway(repository, WRITER_PAUSE, |actor| write(actor, commits.clone()));
@@ -62,17 +84,18 @@ pub fn put(path: &str, name: &str) -> Call {
 }
 
 async fn write(mut actor: Actor, commits: Commits) {
+    let mut choices = Deck::of(0..10);
     while actor.rested().await {
         let (from, to, name) = (any_path(&mut actor), any_path(&mut actor), actor.client.unique("v"));
         actor.get(MAIN, &from).await;
-        let call = match actor.rng.random_range(0..10) {
-            0 => {
+        let call = match choices.draw(&mut actor) {
+            0..2 => {
                 upload_in_parts(&mut actor, to, content(&name)).await;
                 continue;
             }
             // S3 refuses to copy an object onto itself.
-            1..3 if from != to => Call::Copy { source: MAIN.into(), from, to },
-            3..5 if from != to => {
+            2..4 if from != to => Call::Copy { source: MAIN.into(), from, to },
+            4..6 if from != to => {
                 let Some([_, source]) = commits.pick(&mut actor) else { continue };
                 Call::Copy { source, from, to }
             }
@@ -94,9 +117,10 @@ async fn upload_in_parts(actor: &mut Actor, path: String, value: String) -> Opti
 
 /// Commits main, resets it and moves its objects.
 async fn keep(mut actor: Actor, commits: Commits) {
+    let mut choices = Deck::of(0..10);
     while actor.rested().await {
         let (from, to, side) = (any_path(&mut actor), any_path(&mut actor), actor.rng.random_range(0..2));
-        let call = match actor.rng.random_range(0..10) {
+        let call = match choices.draw(&mut actor) {
             0 => Call::Reset { branch: MAIN.into(), path: None },
             1 => Call::Reset { branch: MAIN.into(), path: Some(to) },
             2 => Call::Rename { from: FOLDERS[side].into(), to: FOLDERS[1 - side].into() },
@@ -112,10 +136,13 @@ async fn keep(mut actor: Actor, commits: Commits) {
 
 /// Makes branches and tags from old commits, and reads them until it deletes them. Nobody else uses them.
 async fn revive(mut actor: Actor, commits: Commits) {
+    use Derivation::*;
+    let mut kinds = Deck::of([Branch, Tag, Tag, HardReset, Rollback, Merge, Revert, Revert, CherryPick]);
     let mut refs = VecDeque::new();
     while actor.rested().await {
         let Some(pair) = commits.pick(&mut actor) else { continue };
-        refs.extend(derive(&mut actor, pair).await);
+        let how = kinds.draw(&mut actor);
+        refs.extend(derive(&mut actor, how, pair).await);
         for (name, _) in &refs {
             let path = any_path(&mut actor);
             actor.get(name, &path).await;
@@ -129,10 +156,9 @@ async fn revive(mut actor: Actor, commits: Commits) {
 }
 
 /// Returns the new ref, and the call that deletes it.
-async fn derive(actor: &mut Actor, [before, commit]: [String; 2]) -> Option<(String, Call)> {
+async fn derive(actor: &mut Actor, how: Derivation, [before, commit]: [String; 2]) -> Option<(String, Call)> {
     use Derivation::*;
-    let kinds = [Branch, Tag, Tag, HardReset, Rollback, Merge, Revert, Revert, CherryPick];
-    let (how, name) = (kinds[actor.rng.random_range(0..kinds.len())], actor.client.unique("r"));
+    let name = actor.client.unique("r");
     let derive = |how, commit: &str| Call::Derive { how, name: name.clone(), commit: commit.into() };
     // A branch starts where its change is least likely to conflict, or to be no change.
     let first = match how {
