@@ -12,7 +12,8 @@ pub const COMPLETED: &str = "completed";
 const SHORTEST_FAILURE_S: f64 = 20.0;
 /// By then, a command that a gateway sent as it died would have ended its run.
 const LAST_WORD_S: f64 = 1.0;
-const RUNS_PER_MINUTE: f64 = 1.0;
+/// A run can wait through several faults, and through a lease for each gateway that dies with it.
+const RUNS_PER_MINUTE: f64 = 0.5;
 const FILES_PER_MINUTE: f64 = 20.0;
 const COMMITS_PER_MINUTE: f64 = 2.0;
 
