@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use futures::stream::{self, BoxStream};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use reqwest::StatusCode;
 use serde::Serialize;
@@ -22,7 +22,7 @@ use self::destination::{Destination, Outcome};
 use self::state::{State, Unfinished};
 use crate::args;
 use crate::output::size;
-use crate::remote::{Repository, Server, unless};
+use crate::remote::{Repository, Server, each, unless};
 use crate::terminal::Progress;
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(2);
@@ -98,9 +98,7 @@ impl Export {
         let Some(from) = from else {
             return self.repository.objects(commit, prefix, after).map_ok(|it| (it.path, false)).boxed();
         };
-        let pages = self.repository.diff(from, commit, prefix, after);
-        let each = pages.map_ok(|page| stream::iter(page).map(|it| Ok((it.path.clone(), it.is_removal()))));
-        each.try_flatten().boxed()
+        each(self.repository.diff(from, commit, prefix, after)).map_ok(|it| (it.path.clone(), it.is_removal())).boxed()
     }
 
     /// `wanted` is the commit that the run is to end with.

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 use url::Url;
 
 pub use self::address::{Address, repository_name};
-pub use self::repository::{Commit, Difference, Object, Ref, Repository};
+pub use self::repository::{Commit, Difference, Object, Ref, Repository, each};
 use crate::args::{self, Secret};
 
 pub const PAGE_ITEMS: usize = 1000;

@@ -80,7 +80,10 @@ impl Object {
     }
 }
 
-fn each<T: Send + 'static>(pages: BoxStream<'static, anyhow::Result<Vec<T>>>) -> BoxStream<'static, anyhow::Result<T>> {
+/// The items of the pages, one at a time.
+pub fn each<T: Send + 'static>(
+    pages: BoxStream<'static, anyhow::Result<Vec<T>>>,
+) -> BoxStream<'static, anyhow::Result<T>> {
     pages.map_ok(|page| stream::iter(page).map(Ok)).try_flatten().boxed()
 }
 
@@ -129,7 +132,7 @@ impl Repository {
     }
 
     pub fn read(&self, reference: &str, path: &str) -> RequestBuilder {
-        self.server.request(Method::GET, &self.route(&["refs", reference, "objects"]), &[("path", path)])
+        self.download(&["refs", reference, "objects"], &[("path", path)])
     }
 
     pub fn download(&self, below: &[&str], query: Query<'_>) -> RequestBuilder {
