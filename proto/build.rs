@@ -10,5 +10,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // Ordered maps make a record's encoding the same on every replica. Few commands have a clearance, which is large.
     let builder = tonic_prost_build::configure().btree_map(".").boxed(".varve.Command.clearance");
     builder.compile_fds(compiler.file_descriptor_set())?;
+    // Apart, so that a node's reflection does not offer it.
+    let differ = protox::compile(["varve/differ.proto"], ["."])?;
+    tonic_prost_build::configure().btree_map(".").build_server(false).compile_fds(differ)?;
     Ok(())
 }

@@ -11,7 +11,10 @@ use varve_model::now_ms;
 
 use crate::keyring::derive;
 
-const LOGIN: &str = "login";
+/// The purposes of the tokens that stand for a user. One for the catalog can be renewed, so no other API takes it.
+pub const LOGIN: &str = "login";
+pub const CATALOG: &str = "catalog";
+pub const NOT_VALID: &str = "is not valid";
 
 /// It has no `Debug`, so that it cannot reach a log.
 pub struct Token {
@@ -67,15 +70,20 @@ impl Tokens {
                 Err(_) => {}
             }
         }
-        Err("is not valid")
+        Err(NOT_VALID)
     }
 
-    pub fn for_login(&self, Holder { user, user_number, key }: Holder, lifetime: Duration) -> Result<Token> {
-        self.sign(LOGIN, Login { sub: user, number: user_number, key }, lifetime)
+    pub fn for_holder(
+        &self,
+        purpose: &str,
+        Holder { user, user_number, key }: Holder,
+        lifetime: Duration,
+    ) -> Result<Token> {
+        self.sign(purpose, Login { sub: user, number: user_number, key }, lifetime)
     }
 
-    pub fn holder(&self, text: &str) -> std::result::Result<Holder, &'static str> {
-        self.open(LOGIN, text).map(|Login { sub, number, key }| Holder { user: sub, user_number: number, key })
+    pub fn holder(&self, purpose: &str, text: &str) -> std::result::Result<Holder, &'static str> {
+        self.open(purpose, text).map(|Login { sub, number, key }| Holder { user: sub, user_number: number, key })
     }
 }
 
@@ -89,11 +97,9 @@ mod tests {
             Tokens::new(&EncryptionSecrets { main: main.into(), other: other.map(Into::into) })
         };
         let (holder, hour) = (Holder { user: "u".into(), user_number: 7, key: "k".into() }, Duration::from_secs(3600));
-        let token = tokens("old", Some("new")).for_login(holder.clone(), hour).unwrap().text;
-        assert_eq!(tokens("new", Some("old")).holder(&token), Ok(holder));
-        assert_eq!(tokens("new", None).holder(&token), Err("is not valid"));
-        let login = Login { sub: "u".into(), number: 7, key: String::new() };
-        let for_another_purpose = tokens("old", None).sign("other", login, hour).unwrap().text;
-        assert_eq!(tokens("old", None).holder(&for_another_purpose), Err("is not valid"));
+        let token = tokens("old", Some("new")).for_holder(LOGIN, holder.clone(), hour).unwrap().text;
+        assert_eq!(tokens("new", Some("old")).holder(LOGIN, &token), Ok(holder));
+        assert_eq!(tokens("new", None).holder(LOGIN, &token), Err("is not valid"));
+        assert_eq!(tokens("old", None).holder(CATALOG, &token), Err("is not valid"));
     }
 }

@@ -13,6 +13,7 @@ use varve_engine::{
     BackupSchedule, CollectionSchedule, DiskCache, EncryptionSecrets, Engine, Nodes, Presigning, patiently,
 };
 use varve_gateway::{Gateway, Settings};
+use varve_tables::Differs;
 use varve_tls::Acceptor;
 
 use crate::args::{self, ApiSettings};
@@ -120,7 +121,7 @@ impl Api {
             }),
         };
         let auth = Arc::new(Auth::new(engine.clone(), logins));
-        let gateway = Gateway::new(engine.clone(), auth.clone(), http);
+        let gateway = Gateway::new(engine.clone(), auth.clone(), Differs::new(settings.tables.settings()), http);
         engine.use_hooks(Arc::new(Actions::new(settings.hooks.settings(), gateway.hook_calls())));
         Self {
             gateway,

@@ -23,6 +23,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use tracing::Level;
+use varve_tables::checkpoint_reader;
 use varve_telemetry::{LogFormat, Settings};
 
 use crate::args::Command;
@@ -33,8 +34,10 @@ use crate::args::Command;
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == varve_lua::ARGUMENT) {
-        return varve_lua::main();
+    match std::env::args_os().nth(1) {
+        Some(first) if first == varve_lua::ARGUMENT => return varve_lua::main(),
+        Some(first) if first == checkpoint_reader::ARGUMENT => return checkpoint_reader::main(),
+        _ => {}
     }
     let run = |args: args::Varve| {
         let of_server = args.command.telemetry().map(|(telemetry, service)| telemetry.settings(service));

@@ -5,6 +5,7 @@ use crate::changes::{Changes, Since};
 use crate::commits::Ancestors;
 use crate::paging::{Listed, Page, PageQuery, Walk};
 use crate::resolve::{Pointed, Staged};
+use crate::table_conflicts::Sides;
 use crate::{Engine, Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,9 +74,11 @@ impl Engine {
             let right = self.commit_in(&repository, right).await?;
             let base = Ancestors::new(self, &repository).common(&left, &right).await?;
             let [base, source, destination] = [base, right, left].map(|commit| commit.content.tree);
-            return self
-                .read_page(query, repository.trees.three_way(base, source, destination, query.range()).await?)
-                .await;
+            let trees = &repository.trees;
+            let mut page =
+                self.read_page(query, trees.three_way(base, source, destination, query.range()).await?).await?;
+            Sides { trees, base, source, destination }.mark(&mut page.items).await?;
+            return Ok(page);
         }
         let right = if *right.modifier() == Modifier::Staged {
             let found = self

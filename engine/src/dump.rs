@@ -5,16 +5,19 @@
 //! name. No user can write such an entry, so a restore loads only what a dump wrote.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use futures::TryStreamExt;
+use futures::{TryStreamExt, stream};
 use prost::Message;
-use varve_model::{Attributes, Entry, Invalid, KeyRange, RepositoryName, TreeId};
+use varve_model::{Attributes, Entry, Invalid, KeyRange, RepositoryName, TABLE_STORE, TreeId};
 use varve_proto::command::Kind as Command;
 use varve_proto::list_refs::Kind;
 use varve_proto::{self as pb, activity};
 use varve_ranges::{Change, Trees};
 
 use crate::activities::Work;
+use crate::resolve::Staged;
+use crate::table_entries::store_commit;
 use crate::{Actor, Engine, Error, Repository, Result};
 
 const MANIFEST: &str = "_varve/refs_manifest.json";
@@ -74,19 +77,36 @@ impl Engine {
         self.begin_activity(actor, &repository, activity::Kind::Dump(pb::Empty {}), Vec::new()).await
     }
 
-    pub(crate) async fn dump(&self, work: &mut Work) -> Result<()> {
+    pub(crate) async fn dump(self: &Arc<Self>, work: &mut Work) -> Result<()> {
         let repository = &work.repository;
         // Refs come first, so that every commit that they lead to exists before the commits are listed.
         let refs = |kind, name| self.all_refs(repository, kind).map_ok(move |it| change(name, it.name.clone(), &it));
-        let branches = repository.trees.apply(TreeId::EMPTY, refs(Kind::Branches, BRANCHES)).await?;
+        let mut branches = repository.trees.apply(TreeId::EMPTY, refs(Kind::Branches, BRANCHES)).await?;
         let tags = repository.trees.apply(TreeId::EMPTY, refs(Kind::Tags, TAGS)).await?;
         let commits = self.commit_records(repository).map_ok(|it| change(COMMITS, hex::encode(&it.id), &it));
-        let commits = repository.trees.apply(TreeId::EMPTY, commits).await?;
+        let mut commits = repository.trees.apply(TreeId::EMPTY, commits).await?;
+        if let Some(commit) = self.table_store_as_commit(repository).await? {
+            let head = pb::refs::Ref { name: TABLE_STORE.into(), commit: commit.id.clone(), hidden: true };
+            let add = |tree, change| repository.trees.apply::<Error>(tree, stream::iter([Ok(change)]));
+            branches = add(branches, change(BRANCHES, head.name.clone(), &head)).await?;
+            commits = add(commits, change(COMMITS, hex::encode(&commit.id), &commit)).await?;
+        }
         let fields = [(COMMITS, commits), (TAGS, tags), (BRANCHES, branches)];
         let fields = fields.map(|(kind, tree)| format!("\"{kind}_meta_range_id\": \"{tree}\""));
         repository.namespace.write(MANIFEST, format!("{{{}}}\n", fields.join(", ")).into()).await?;
         work.progress.dumped = Some(RefsDump { commits, branches, tags }.into());
         Ok(())
+    }
+
+    /// The dumped commits need the store's files, which are never committed. This commit is only for the dump.
+    async fn table_store_as_commit(self: &Arc<Self>, repository: &Repository) -> Result<Option<pb::Commit>> {
+        let store = TABLE_STORE.parse()?;
+        match self.compact(repository.name(), &store).await {
+            Err(Error::BranchNotFound(_)) => return Ok(None),
+            other => other?,
+        }
+        let (store, _) = self.reread_branch(repository, &store, Staged::None).await?;
+        Ok(Some(store_commit(store.base)?.into()))
     }
 
     /// The repository must be bare. Returns the activity's id.

@@ -48,6 +48,9 @@ pub enum Error {
     WriteToProtected,
     #[error("cannot commit to protected branch")]
     CommitToProtected,
+    /// The path or the ref is the catalog's.
+    #[error("{0}")]
+    Reserved(String),
     #[error("the signed URL {0}")]
     BadGrant(&'static str),
     #[error("precondition failed: the rules have changed since they were read")]
@@ -74,8 +77,9 @@ pub enum Error {
     NoChanges,
     #[error("{0}: uncommitted changes (dirty branch)")]
     DirtyBranch(String),
-    #[error("conflict found: both sides changed {paths:?}{}", if *more { " and more" } else { "" })]
-    Conflict { paths: Vec<String>, more: bool },
+    /// Each of the tables is among the paths too, as its folder or its entry.
+    #[error("conflict found: both sides changed {paths:?}{}{}", if *more { " and more" } else { "" }, naming(tables))]
+    Conflict { paths: Vec<String>, tables: Vec<String>, more: bool },
     #[error("must specify 1-based parent number for reverting merge commit")]
     RevertNeedsParent,
     #[error("{0}")]
@@ -122,6 +126,14 @@ pub enum Error {
     Misconfigured(String),
     #[error("{0}")]
     Internal(String),
+}
+
+fn naming(tables: &[String]) -> String {
+    match tables {
+        [] => String::new(),
+        [table] => format!(": the table {table:?} can only be taken whole from one side"),
+        _ => format!(": the tables {tables:?} can only be taken whole from one side"),
+    }
 }
 
 impl Error {
@@ -208,6 +220,7 @@ impl From<Refusal> for Error {
             }
             Reason::RetentionNotFound => Self::NotFound("retention rules".into()),
             Reason::ChangedSinceMigration => Self::ChangedSinceMigration(name),
+            Reason::Reserved => Self::Reserved(name),
             Reason::DraftMoved => Self::DraftMoved,
             Reason::TooManyRuns => Self::Unavailable(format!(
                 "{WAITING_RUNS} runs of this repository's post-hooks are waiting, so nothing was changed: try again later"

@@ -11,7 +11,9 @@ use std::time::Duration;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use varve_blockstore::{Found, Source};
-use varve_model::{Attributes, BranchName, Entry, Invalid, KeyRange, Metadata, ObjectPath, RepositoryName, TreeId};
+use varve_model::{
+    Attributes, BranchName, Entry, Invalid, KeyRange, Metadata, ObjectPath, RepositoryName, TABLES_FOLDER, TreeId,
+};
 use varve_proto::{self as pb, activity};
 use varve_ranges::Change;
 
@@ -118,7 +120,11 @@ impl Operation for Importing {
 
     async fn plan(&self, context: Context<'_>) -> Result<Plan> {
         context.require_clean().await?;
-        let tree = context.repository.trees.graft(context.branch.head_tree, self.tree, &self.destinations).await?;
+        let (trees, head) = (&context.repository.trees, context.branch.head_tree);
+        let mut tree = trees.graft(head, self.tree, &self.destinations).await?;
+        if self.destinations.iter().any(|replaced| replaced.contains(TABLES_FOLDER)) {
+            tree = trees.graft(tree, head, &[KeyRange::prefix(TABLES_FOLDER)]).await?;
+        }
         let plan = Plan::commit(self.description.commit(tree, &[&*context.head().await?])).on_clean_branch();
         Ok(Plan { activity: self.id.clone(), ..plan })
     }
@@ -134,6 +140,8 @@ impl Engine {
         import: NewImport,
     ) -> Result<String> {
         let NewImport { sources, message, mut metadata, time_ms } = import.checked()?;
+        pb::check_ref_name(branch.as_str())?;
+        sources.iter().try_for_each(|source| pb::check_plain_write(branch.as_str(), &source.destination))?;
         let extents = sources.iter().map(|source| Ok(extent(&self.blockstore.source(&source.url)?, source.is_prefix)));
         let extents = extents.collect::<Result<_>>()?;
         let message = if message.is_empty() { "Import objects".to_owned() } else { message };
@@ -150,7 +158,7 @@ impl Engine {
         if self.uncommitted(&work.repository.info.name, &branch, &PageQuery::default()).await?.more {
             return Err(Error::DirtyBranch(import.branch));
         }
-        let tree = self.gather(work, &import.sources).await?;
+        let tree = self.gather(work, &branch, &import.sources).await?;
         let destinations = import.sources.iter().map(|ImportSource { is_prefix, destination, .. }| {
             if *is_prefix { KeyRange::prefix(destination) } else { KeyRange::only(destination) }
         });
@@ -162,7 +170,7 @@ impl Engine {
     }
 
     /// Reads the sources from the last checkpoint on, and returns the tree of everything in them.
-    async fn gather(&self, work: &mut Work, sources: &[ImportSource]) -> Result<TreeId> {
+    async fn gather(&self, work: &mut Work, branch: &BranchName, sources: &[ImportSource]) -> Result<TreeId> {
         let (first, mut after) = (work.progress.source as usize, work.progress.after.clone());
         let (mut extents, mut readers) = (Vec::new(), Vec::new());
         for (index, source) in sources.iter().enumerate() {
@@ -183,6 +191,7 @@ impl Engine {
                 (progress.source, progress.after) = (index as u32, Some(found.key.clone()));
                 progress.objects += 1;
                 read.insert(index);
+                pb::check_plain_write(branch.as_str(), &path)?;
                 entries.insert(path.parse::<ObjectPath>()?, entry(found)?);
             }
             let changes =

@@ -10,6 +10,7 @@
 //!   `activities` that users start and ask about: `import`, `dump` and restore, and the `collection` of garbage.
 //! - Whatever brings in an address says where that came from, so that the state machine can keep it from a sweep.
 //! - `hooks` judge a landing, and the coming and going of refs. Post-hooks are jobs too.
+//! - The catalog's `table_entries` are staged by a command of their own, and a merge looks out for `table_conflicts`.
 //! - Clients that move bytes themselves get a `presign`ed URL or an address, and `link` what they stored.
 //!
 //! Whatever changes a repository names its [`Actor`]. The engine stores `identities` and the `audit` log, and judges
@@ -71,6 +72,8 @@ mod signing;
 mod staging;
 mod symlinks;
 mod table;
+mod table_conflicts;
+mod table_entries;
 mod tenancy;
 mod writes;
 
@@ -111,6 +114,7 @@ pub use repository::{Contents, NewRepository, Repository, RepositoryInfo};
 pub use reset::Rollback;
 pub use signing::EncryptionSecrets;
 pub use staging::{Precondition, Target};
+pub use table_entries::{Outcome, TableEdit};
 pub use varve_proto::acl::Level as AclLevel;
 pub use varve_proto::audit_event::Step as AuditStep;
 pub use varve_proto::collected::Phase as CollectionPhase;

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use varve_model::{BranchName, Commit, CommitId, Invalid, KeyRange, Metadata, RefExpr, RepositoryName, TreeId};
-use varve_ranges::{MergeOutcome, Strategy};
+use varve_model::{
+    BranchName, Commit, CommitId, Invalid, KeyRange, Metadata, RefExpr, RepositoryName, TableName, TreeId,
+};
+use varve_ranges::{MergeOutcome, NAMED_CONFLICTS, Strategy};
 
 use crate::commits::Ancestors;
 use crate::landing::{Context, Description, Landing, Merged, Operation, Plan, Sealing};
 use crate::repository::Repository;
+use crate::table_conflicts::Sides;
 use crate::{Actor, Cause, Engine, Error, Result};
 
 #[derive(Debug, Clone, Default)]
@@ -36,10 +39,35 @@ pub struct Replay {
 }
 
 async fn merge_into_head(context: Context<'_>, base: TreeId, source: TreeId, strategy: Strategy) -> Result<TreeId> {
-    match context.repository.trees.merge(base, source, context.branch.head_tree, strategy).await? {
-        MergeOutcome::Merged(tree) => Ok(tree),
-        MergeOutcome::Conflicts { paths, more } => Err(Error::Conflict { paths, more }),
+    let (trees, destination) = (&context.repository.trees, context.branch.head_tree);
+    let torn = Sides { trees, base, source, destination }.torn_tables().await?;
+    if torn.is_empty() {
+        return match trees.merge(base, source, destination, strategy).await? {
+            MergeOutcome::Merged(tree) => Ok(tree),
+            MergeOutcome::Conflicts { paths, more } => Err(conflict(torn, paths, more)),
+        };
     }
+    let tables = Vec::from_iter(torn.iter().map(|folder| KeyRange::prefix(folder)));
+    let others = trees.graft(source, base, &tables).await?;
+    match (trees.merge(base, others, destination, strategy).await?, strategy) {
+        (MergeOutcome::Merged(tree), Strategy::DestinationWins) => Ok(tree),
+        (MergeOutcome::Merged(tree), Strategy::SourceWins) => Ok(trees.graft(tree, source, &tables).await?),
+        (MergeOutcome::Merged(_), Strategy::Refuse) => Err(conflict(torn, Vec::new(), false)),
+        (MergeOutcome::Conflicts { paths, more }, _) => Err(conflict(torn, paths, more)),
+    }
+}
+
+/// `torn` has the folders of Delta tables.
+fn conflict(torn: Vec<String>, mut paths: Vec<String>, more: bool) -> Error {
+    paths.extend(torn.iter().cloned());
+    paths.sort();
+    let more = more || paths.len() > NAMED_CONFLICTS;
+    paths.truncate(NAMED_CONFLICTS);
+    let table = |path: &String| match torn.binary_search(path) {
+        Ok(_) => Some(path.strip_suffix('/').unwrap_or("/").to_owned()),
+        Err(_) => TableName::at(path).map(|name| name.to_string()),
+    };
+    Error::Conflict { tables: paths.iter().filter_map(table).collect(), paths, more }
 }
 
 pub(crate) struct Merging {

@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use varve_blockstore::Body;
 use varve_blockstore::Error::{Invalid, NotFound, Refused};
@@ -182,6 +183,14 @@ impl Engine {
     async fn lost_by_expiry(&self, object: &Object, commit: CommitId) -> Result<bool> {
         let is_own = Named::parse(&object.entry.address).is_some();
         Ok(is_own && self.commit_record(&object.repository, commit).await?.is_some_and(|commit| commit.expired))
+    }
+
+    /// Reads an object of up to `limit` bytes into memory. It is looked up again if need be.
+    pub async fn read_whole(&self, object: Object, limit: u64) -> Result<(Object, Bytes)> {
+        let whole = |entry: &Entry| if entry.size > limit { Err(Error::TooLarge(limit)) } else { Ok(0..entry.size) };
+        let (object, content) = self.open_source(object, whole).await?;
+        let chunks: Vec<Bytes> = content.body.try_collect().await.map_err(varve_blockstore::Error::Body)?;
+        Ok((object, chunks.concat().into()))
     }
 
     /// Opens the range that `choose` picks, to be stored again. The object is looked up again if need be.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use varve_model::{BranchName, Invalid, KeyRange, ObjectPath, RepositoryName, TreeId};
+use varve_model::{BranchName, Invalid, KeyRange, ObjectPath, RepositoryName, TABLES_FOLDER, TreeId};
+use varve_proto::check_plain_write;
 use varve_ranges::Change;
 
 use crate::landing::{Context, Operation, Plan};
@@ -30,17 +31,24 @@ impl Operation for Rename {
     async fn plan(&self, Context { engine, repository, branch, .. }: Context<'_>) -> Result<Plan> {
         let (trees, from, to) = (&repository.trees, self.range(&self.from), self.range(&self.to));
         let before = engine.fold_sealed(repository, branch).await?;
-        if trees.totals(before, from.clone()).await?.objects == 0 {
+        // The catalog's entries stay where they are, even if everything else moves.
+        let (catalog, covers_catalog) = ([KeyRange::prefix(TABLES_FOLDER)], from.contains(TABLES_FOLDER));
+        let plain = if covers_catalog { trees.graft(before, TreeId::EMPTY, &catalog).await? } else { before };
+        if trees.totals(plain, from.clone()).await?.objects == 0 {
             return Err(Error::ObjectNotFound(self.from.clone()));
         }
-        let others = trees.graft(before, TreeId::EMPTY, std::slice::from_ref(&from)).await?;
+        let mut others = trees.graft(before, TreeId::EMPTY, std::slice::from_ref(&from)).await?;
+        if covers_catalog {
+            others = trees.graft(others, before, &catalog).await?;
+        }
         let may_collide = !self.overwrite && trees.totals(others, to.clone()).await?.objects > 0;
-        let (mut moving, mut staying) = (trees.scan(before, from.clone()).await?, trees.finder(others));
+        let (mut moving, mut staying) = (trees.scan(plain, from.clone()).await?, trees.finder(others));
         // Paths that share a prefix keep their order under another.
         let moved = async_stream::try_stream! {
             while let Some((old, entry)) = moving.next().await? {
                 let path = format!("{}{}", self.to, &old[self.from.len()..]);
                 path.parse::<ObjectPath>()?;
+                check_plain_write(branch.name.as_str(), &path)?;
                 if may_collide && staying.get(&path, |_| None).await?.is_some() {
                     Err(Error::WouldOverwrite(path.clone()))?;
                 }
@@ -64,6 +72,7 @@ impl Engine {
         // A prefix may be empty, which is the whole branch.
         for path in [&rename.from, &rename.to].into_iter().filter(|path| !rename.is_prefix || !path.is_empty()) {
             path.parse::<ObjectPath>()?;
+            check_plain_write(branch.as_str(), path)?;
         }
         if rename.from == rename.to {
             return Err(Invalid::value("destination", &rename.to, "it is the same as the source").into());

@@ -1,6 +1,6 @@
 //! Staging a change, with or without a condition.
 
-use varve_model::{BranchName, Entry, ObjectPath, RepositoryName, TreeId};
+use varve_model::{BranchName, Entry, ObjectPath, RepositoryName, TABLE_STORE, TreeId};
 use varve_proto as pb;
 use varve_proto::command::Kind as Command;
 use varve_proto::condition::Expect;
@@ -63,6 +63,7 @@ impl Target {
         mut staged: pb::Staged,
     ) -> Result<Self> {
         branch.check_change(&repository, actor, None)?;
+        pb::check_plain_write(branch.name.as_str(), path.as_str())?;
         Ok(Self {
             actor: actor.clone(),
             repository,
@@ -118,14 +119,16 @@ impl Target {
 
     async fn condition(&self, precondition: &Precondition) -> Result<Option<pb::Condition>> {
         let expect = match precondition {
+            // There, what a write does always depends on what the path holds.
+            Precondition::None if self.branch.as_str() == TABLE_STORE => None,
             Precondition::None => return Ok(None),
-            Precondition::Absent => Expect::Absent(pb::Empty {}),
-            Precondition::Present => Expect::Present(pb::Empty {}),
-            Precondition::Etag(etag) => Expect::Etag(etag.clone()),
-            Precondition::Entry(entry) => Expect::Entry(entry.clone().into()),
+            Precondition::Absent => Some(Expect::Absent(pb::Empty {})),
+            Precondition::Present => Some(Expect::Present(pb::Empty {})),
+            Precondition::Etag(etag) => Some(Expect::Etag(etag.clone())),
+            Precondition::Entry(entry) => Some(Expect::Entry(entry.clone().into())),
         };
         let found_in_base = self.repository.trees.get(self.base, self.path.as_str()).await?.map(Into::into);
-        Ok(Some(pb::Condition { expect: Some(expect), base: self.base.to_vec(), found_in_base }))
+        Ok(Some(pb::Condition { expect, base: self.base.to_vec(), found_in_base }))
     }
 }
 

@@ -12,12 +12,20 @@ pub fn percent_decode(text: &str) -> Result<String, Invalid> {
     decoded.map(Into::into).map_err(|_| Invalid::value("URL text", text, "it is not UTF-8"))
 }
 
+pub fn form_decode(text: &str) -> Result<String, Invalid> {
+    percent_decode(&text.replace('+', " "))
+}
+
 impl Query {
     pub fn of(uri: &Uri) -> Result<Self, Invalid> {
-        let decode = |text: &str| percent_decode(&text.replace('+', " "));
-        let pairs = uri.query().unwrap_or("").split('&').filter(|pair| !pair.is_empty());
+        Self::parse(uri.query().unwrap_or(""))
+    }
+
+    /// A form's body is written in the same way.
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
+        let pairs = text.split('&').filter(|pair| !pair.is_empty());
         let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-        pairs.map(|(name, value)| Ok((decode(name)?, decode(value)?))).collect::<Result<_, _>>().map(Self)
+        pairs.map(|(name, value)| Ok((form_decode(name)?, form_decode(value)?))).collect::<Result<_, _>>().map(Self)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

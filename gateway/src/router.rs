@@ -14,13 +14,14 @@ use tower::{Layer, ServiceExt, service_fn};
 use tower_http::cors::CorsLayer;
 use varve_auth::{Auth, Visit};
 use varve_engine::{Engine, Error, Warrant};
+use varve_tables::Differs;
 use varve_telemetry::{RequestId, Watched};
 
 use crate::admission::{Admission, Reasons};
 use crate::headers::{set_header, text};
 use crate::observed::{METRICS, Observed};
 use crate::request_body::{Arrival, RequestBody};
-use crate::{Settings, rest, s3, signed, source};
+use crate::{Settings, iceberg, rest, s3, signed, source};
 
 /// Those that wait, and slow ones, too.
 pub(crate) const REQUESTS_IN_FLIGHT: usize = 4096;
@@ -33,12 +34,14 @@ const S3_REQUEST_ID: HeaderName = HeaderName::from_static("x-amz-request-id");
 pub(crate) struct Shared {
     pub engine: Arc<Engine>,
     pub auth: Arc<Auth>,
+    pub differs: Differs,
     pub settings: Settings,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Api {
     Rest,
+    Iceberg,
     SignedUrl,
     S3,
 }
@@ -47,6 +50,7 @@ impl Api {
     pub fn name(self) -> &'static str {
         match self {
             Self::Rest => "rest",
+            Self::Iceberg => "iceberg",
             Self::SignedUrl => "signed",
             Self::S3 => "s3",
         }
@@ -69,10 +73,10 @@ pub struct Gateway {
 
 impl Gateway {
     /// It answers only health checks until [`Self::open`].
-    pub fn new(engine: Arc<Engine>, auth: Arc<Auth>, settings: Settings) -> Arc<Self> {
+    pub fn new(engine: Arc<Engine>, auth: Arc<Auth>, differs: Differs, settings: Settings) -> Arc<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let admission = Admission::new(settings.max_requests.unwrap_or(REQUESTS_A_CORE * cores));
-        let (cors, shared) = (settings.cors(), Arc::new(Shared { engine, auth, settings }));
+        let (cors, shared) = (settings.cors(), Arc::new(Shared { engine, auth, differs, settings }));
         let (rest, s3) = (rest::Api::new(shared.clone()), s3::Api::new(&shared));
         Arc::new(Self {
             shared,
@@ -138,6 +142,7 @@ impl Gateway {
             "/api/v1/healthcheck" => return self.rest.handle(request).await,
             signed::PATH => Api::SignedUrl,
             path if path.starts_with("/api/v1/") => Api::Rest,
+            path if path.starts_with(iceberg::ROOT) => Api::Iceberg,
             _ => Api::S3,
         };
         let (settings, id) =
@@ -189,6 +194,7 @@ impl Gateway {
         }
         let mut refusal = match api {
             Api::Rest | Api::SignedUrl => rest::Failure::from(error).into_response(),
+            Api::Iceberg => iceberg::Fault::from(error).into_response(),
             Api::S3 => s3::error_response(s3::from_engine(error)),
         };
         // Nothing has run, so any request may be sent again.
@@ -206,6 +212,7 @@ impl Gateway {
         request.extensions_mut().insert(visit.clone());
         let response = match api {
             Api::Rest => self.rest.handle(request).await,
+            Api::Iceberg => Box::pin(iceberg::handle(&self.shared, visit.clone(), request)).await,
             Api::SignedUrl => Box::pin(signed::handle(&self.shared.engine, &visit, request)).await.into_response(),
             Api::S3 => Box::pin(self.s3.handle(visit.clone(), request)).await,
         };

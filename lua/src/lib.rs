@@ -2,13 +2,12 @@
 //! it over two pipes.
 //!
 //! Nothing inside Lua can bound a script's time, so the gateway kills the process. The process gets none of its variables, and
-//! `confine` takes away its files, sockets and children before the script is loaded. Whatever a script does to the
+//! its confinement takes away its files, sockets and children before the script is loaded. Whatever a script does to the
 //! world is therefore a call that the gateway judges: to Varve's API, as the user, or to an allowed host.
 //!
 //! The `libraries` have lakeFS's names and signatures. Those that are written in Lua are in `modules/`.
 
 mod binding;
-mod confine;
 mod host;
 mod interpreter;
 mod libraries;
@@ -24,14 +23,10 @@ pub use crate::libraries::net::escape;
 /// The one argument that makes the `varve` binary this process.
 pub const ARGUMENT: &str = "__run-lua-hook";
 
-/// All of its environment. The allocator must start no thread, which the confinement could catch half started, and must
-/// give back the addresses that it frees, which count toward the limit.
-pub const ENVIRONMENT: [(&str, &str); 1] = [("_RJEM_MALLOC_CONF", "background_thread:false,narenas:1,retain:false")];
-
 pub fn main() -> ExitCode {
     let Some((host, source)) = Host::connect() else { return ExitCode::FAILURE };
     let host = std::rc::Rc::new(host);
-    let error = match confine::process(host.job.memory_bytes) {
+    let error = match varve_confinement::enter(host.job.memory_bytes) {
         Ok(()) => interpreter::run(&host, &source).err(),
         Err(cause) => Some(format!("cannot confine the script's process: {cause}")),
     };

@@ -5,6 +5,7 @@
 
 mod address;
 mod commit;
+mod delta;
 mod entry;
 mod id;
 pub mod limits;
@@ -14,10 +15,12 @@ mod outline;
 mod path;
 mod pattern;
 mod reference;
+mod table;
 mod time;
 
 pub use address::{COLLECTED_ADDRESS, DATA_FOLDER, Named, new_address};
 pub use commit::{Commit, CommitContent, check_commit_text};
+pub use delta::{DELTA_LOG, LogFile};
 pub use entry::{Attributes, Checksum, Entry, Metadata, PartRun, text_bytes};
 pub use id::{CommitId, TreeId, random_name};
 pub use name::{BranchName, RepositoryName, TagName};
@@ -26,6 +29,7 @@ pub use outline::Outline;
 pub use path::{ACTIONS_FOLDER, KeyRange, ObjectPath, is_action_path};
 pub use pattern::BranchPattern;
 pub use reference::{Modifier, RefExpr, Step};
+pub use table::{NamespaceName, TABLE_STORE, TABLES_FOLDER, TableName};
 pub use time::{format_time, now_ms, parse_time, time_from_seconds};
 
 /// Input that breaks a rule. The message names the input and the rule.

@@ -44,3 +44,7 @@ pub const RETENTION_RULES: usize = 1000;
 pub const RETENTION_DAYS: u32 = 36_500;
 /// In one page of a migration.
 pub const MIGRATED_CHANGES: usize = 1000;
+
+pub const NAMESPACE_LEVELS: usize = 16;
+/// With its namespace, and escaped. It leaves half of an S3 key for the names of the table's files.
+pub const TABLE_NAME_BYTES: usize = 512;

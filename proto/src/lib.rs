@@ -16,8 +16,16 @@ mod generated {
 
 pub use generated::*;
 
+/// The contract with the programs that compare tables.
+pub mod differ {
+    tonic::include_proto!("varve.differ.v1");
+}
+
 /// The `.proto` files, compiled, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 pub use identities::EVERYONE;
-pub use rules::{CANCELED, COLLECTION_RETENTION_MS, JOB_LEASE_MS, TURN_LEASE_MS, WAITING_RUNS, names_member};
+pub use rules::{
+    CANCELED, COLLECTION_RETENTION_MS, JOB_LEASE_MS, TURN_LEASE_MS, WAITING_RUNS, check_plain_write, check_ref_name,
+    names_member,
+};

@@ -1,7 +1,7 @@
 //! What the records mean, where nodes and gateways must agree. The state machine uses these, so changing one
 //! changes how the log is applied.
 
-use varve_model::BranchPattern;
+use varve_model::{BranchPattern, TABLE_STORE, TABLES_FOLDER};
 
 use crate::{ActionFile, Activity, DueJobs, activity};
 use crate::{Actor, Branch, Cause, Condition, Empty, Entry, Generation, Protection, Refusal, Repository, Task, Upload};
@@ -33,9 +33,8 @@ impl Refusal {
 
 impl Protection {
     pub fn covers(&self, branch: &str) -> bool {
-        self.patterns
-            .iter()
-            .any(|pattern| pattern.parse::<BranchPattern>().is_ok_and(|pattern| pattern.matches(branch)))
+        let matches = |pattern: &String| pattern.parse::<BranchPattern>().is_ok_and(|pattern| pattern.matches(branch));
+        branch != TABLE_STORE && self.patterns.iter().any(matches)
     }
 }
 
@@ -62,6 +61,25 @@ impl Actor {
             _ => self.check_read_only(read_only),
         }
     }
+}
+
+/// Refuses to create, move or delete a ref that is the table store, or would be in its way.
+pub fn check_ref_name(name: &str) -> Result<(), Refusal> {
+    if name.split('/').next() != Some(TABLE_STORE) {
+        return Ok(());
+    }
+    let cause = format!("the ref {TABLE_STORE:?} is reserved: it holds the files of tables, and can only be added to");
+    Err(Refusal::new(refusal::Reason::Reserved, cause))
+}
+
+/// Judges a write that is not the catalog's. The table store takes such writes just where no other branch does.
+pub fn check_plain_write(branch: &str, path: &str) -> Result<(), Refusal> {
+    let cause = match (branch == TABLE_STORE, path.starts_with(TABLES_FOLDER)) {
+        (false, true) => format!("{path:?} is reserved: only the catalog changes what is under {TABLES_FOLDER}"),
+        (true, false) => format!("the ref {TABLE_STORE:?} is reserved for the files of tables, under {TABLES_FOLDER}"),
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(refusal::Reason::Reserved, cause))
 }
 
 /// Whether an operator's `name` is this member's id or its address.

@@ -39,7 +39,7 @@ pub use deferred::Deferred;
 pub use diff::{Diff, Difference, Scan};
 pub use disk::DiskCache;
 pub use finder::Finder;
-pub use merge::{Comparison, MergeOutcome, Strategy, ThreeWay};
+pub use merge::{Comparison, MergeOutcome, NAMED_CONFLICTS, Strategy, ThreeWay};
 pub use read_ahead::Intent;
 pub use shape::Shape;
 pub use trees::{Summary, TREES_FOLDER, Totals, Trees};

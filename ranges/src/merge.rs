@@ -13,7 +13,7 @@ use crate::read_ahead::{ReadAhead, counterpart};
 use crate::{Change, Diff, Difference, Error, Intent, Result, Trees};
 
 /// The most conflicting paths that a failed merge names.
-const NAMED_CONFLICTS: usize = 100;
+pub const NAMED_CONFLICTS: usize = 100;
 
 /// What to do about a path that both sides changed differently.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

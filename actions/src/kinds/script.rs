@@ -2,8 +2,6 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::process::Stdio;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -87,11 +85,6 @@ async fn fetch(context: Context<'_>, path: &str) -> Result<Vec<u8>> {
     }
 }
 
-/// This very binary, even if an upgrade has replaced its file.
-fn own_binary() -> io::Result<PathBuf> {
-    Some(PathBuf::from("/proc/self/exe")).filter(|link| link.is_symlink()).map_or_else(std::env::current_exe, Ok)
-}
-
 struct Process<'a> {
     context: Context<'a>,
     child: Child,
@@ -103,13 +96,7 @@ struct Process<'a> {
 
 impl<'a> Process<'a> {
     fn start(context: Context<'a>) -> io::Result<Self> {
-        let mut command = Command::new(own_binary()?);
-        command.arg0("varve").arg(varve_lua::ARGUMENT).env_clear().envs(varve_lua::ENVIRONMENT);
-        // The binary may need it to start at all.
-        command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        // In a group of its own, it can finish after a Ctrl-C, as the gateway's requests do.
-        let mut child = command.process_group(0).kill_on_drop(true).spawn()?;
+        let mut child = Command::from(varve_confinement::command(varve_lua::ARGUMENT)?).kill_on_drop(true).spawn()?;
         let (input, frames) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Self { context, child, input, frames: BufReader::new(frames), met_outage: false })
     }

@@ -103,9 +103,10 @@ impl Visit {
             }
             other => other?,
         };
-        Ok(self
-            .auth
-            .tokens
-            .for_login(Holder { user: user.name, user_number: user.number, key: String::new() }, lifetime)?)
+        Ok(self.auth.tokens.for_holder(
+            crate::tokens::LOGIN,
+            Holder { user: user.name, user_number: user.number, key: String::new() },
+            lifetime,
+        )?)
     }
 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use varve_engine::{AuditStep, Holder, IdentityKind};
 
 use super::{AUTHENTICATE, Known, Result, Standing, Visit};
+use crate::tokens::{CATALOG, LOGIN, NOT_VALID};
 use crate::{Caller, Refusal, Token, key_pair};
 
 /// What failures are counted under, if not under a key that exists. No key's id has a space.
@@ -110,9 +111,18 @@ impl Visit {
     }
 
     pub async fn prove_token(&self, token: &str) -> Result<()> {
-        let holder =
-            self.auth.tokens.holder(token).map_err(|fault| self.refuse_proof(format_args!("the token {fault}")))?;
-        self.prove_holder(&holder).await
+        self.prove_token_for(LOGIN, token).await
+    }
+
+    /// A login's token will do too.
+    pub async fn prove_token_to_catalog(&self, token: &str) -> Result<()> {
+        let is_login = !matches!(self.auth.tokens.holder(LOGIN, token), Err(NOT_VALID));
+        self.prove_token_for(if is_login { LOGIN } else { CATALOG }, token).await
+    }
+
+    async fn prove_token_for(&self, purpose: &str, token: &str) -> Result<()> {
+        let holder = self.auth.tokens.holder(purpose, token);
+        self.prove_holder(&holder.map_err(|fault| self.refuse_proof(format_args!("the token {fault}")))?).await
     }
 
     /// For one whose token or signed URL has been checked.
@@ -140,8 +150,23 @@ impl Visit {
     /// A token that stands for the key.
     pub async fn log_in(&self, id: &str, secret: &str) -> Result<Token> {
         self.prove_key(id, secret).await?;
+        self.issue(LOGIN)
+    }
+
+    pub async fn log_in_to_catalog(&self, id: &str, secret: &str) -> Result<Token> {
+        self.prove_key(id, secret).await?;
+        self.issue(CATALOG)
+    }
+
+    /// Engines that run for days do this before each token expires. It ends when their key is deleted.
+    pub async fn renew_catalog_token(&self, token: &str) -> Result<Token> {
+        self.prove_token_for(CATALOG, token).await?;
+        self.issue(CATALOG)
+    }
+
+    fn issue(&self, purpose: &str) -> Result<Token> {
         self.allow_any_user()?;
-        Ok(self.auth.tokens.for_login(self.caller()?.holder(), self.auth.login_lifetime)?)
+        Ok(self.auth.tokens.for_holder(purpose, self.caller()?.holder(), self.auth.login_lifetime)?)
     }
 }
 

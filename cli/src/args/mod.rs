@@ -6,6 +6,7 @@ mod hooks;
 mod operator;
 mod security;
 mod servers;
+mod tables;
 mod telemetry;
 mod values;
 

@@ -180,4 +180,6 @@ pub struct ApiSettings {
     pub audit: Audit,
     #[command(flatten)]
     pub hooks: Hooks,
+    #[command(flatten)]
+    pub tables: super::tables::Tables,
 }

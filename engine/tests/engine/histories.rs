@@ -295,7 +295,7 @@ impl History<'_> {
             }
             (Err(Error::DirtyBranch(_)), Expected::Dirty) => "dirty",
             (Err(Error::NoChanges | Error::NothingToCommit), Expected::NoChanges) => "empty",
-            (Err(Error::Conflict { paths, more: false }), Expected::Conflict(expected)) if paths == expected => {
+            (Err(Error::Conflict { paths, more: false, .. }), Expected::Conflict(expected)) if paths == expected => {
                 "conflict"
             }
             (other, _) => panic!("{operation} on {branch}: {other:?}"),

@@ -4,6 +4,7 @@ mod chains;
 mod collection;
 mod concurrency;
 mod crashes;
+mod delta_merges;
 mod fsck;
 mod histories;
 mod lake;

@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use varve_auth::{Action, Auth, Need, Permit, Visit};
 use varve_blockstore::Blockstore;
 use varve_engine::{Actor, Engine, Error, Holder, PageQuery, Presigned};
-use varve_model::{BranchName, Invalid, ObjectPath, RefExpr, RepositoryName};
+use varve_model::{BranchName, Invalid, ObjectPath, RefExpr, RepositoryName, TABLE_STORE};
+use varve_tables::Differs;
 
 use super::rules::{self, Rule};
 use super::{Failure, Result, openapi};
@@ -150,6 +151,16 @@ impl Asking {
     /// For telling what a URL stands for.
     pub fn blockstore(&self) -> &Blockstore {
         self.shared.engine.blockstore()
+    }
+
+    pub fn differs(&self) -> &Differs {
+        &self.shared.differs
+    }
+
+    /// What a delete needs besides its paths. With force, it takes a table's file from every branch and commit.
+    pub fn to_delete_for_good(&self) -> Result<Option<Need>> {
+        let is_for_good = self.branch()?.as_str() == TABLE_STORE && self.flag("force", false)?;
+        Ok(is_for_good.then_some(Action::RunGarbageCollection.on_repository(&self.repository()?)))
     }
 
     fn route(&self) -> &str {

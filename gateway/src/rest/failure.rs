@@ -12,9 +12,9 @@ use crate::router::log_fault;
 
 /// An error response.
 pub struct Failure {
-    status: StatusCode,
-    body: Box<ErrorBody>,
-    headers: Option<Box<HeaderMap>>,
+    pub status: StatusCode,
+    pub body: Box<ErrorBody>,
+    pub headers: Option<Box<HeaderMap>>,
 }
 
 #[derive(Serialize, ToSchema, Default)]
@@ -27,6 +27,9 @@ pub struct ErrorBody {
     /// Some of the paths that both sides of a merge changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conflicts: Option<Vec<String>>,
+    /// The tables among them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tables: Option<Vec<String>>,
     /// Empty. Clients decode a merge's 409 as a result, which must have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reference: Option<String>,
@@ -96,6 +99,21 @@ impl From<varve_auth::Refusal> for Failure {
     }
 }
 
+impl From<varve_tables::Error> for Failure {
+    fn from(error: varve_tables::Error) -> Self {
+        use varve_tables::Error as E;
+        let status = match error {
+            E::Engine(error) => return error.into(),
+            E::NoNamespace(_) | E::NoTable(_) | E::NotATable(_) => StatusCode::NOT_FOUND,
+            E::Exists(..) | E::NotEmpty(_) | E::Outdated(_) => StatusCode::CONFLICT,
+            E::Unreadable(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            E::DifferFailed(..) => StatusCode::BAD_GATEWAY,
+            E::TimedOut(_) => StatusCode::GATEWAY_TIMEOUT,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         use Error as E;
@@ -106,7 +124,7 @@ impl From<Error> for Failure {
             }
             E::BadPart(_) | E::PartOrder | E::PartTooSmall(_) | E::TooLarge(_) => StatusCode::BAD_REQUEST,
             E::DefaultBranch(_) | E::NotABranch(_) | E::ReadOnly | E::BadGrant(_) => StatusCode::FORBIDDEN,
-            E::WriteToProtected | E::CommitToProtected => StatusCode::FORBIDDEN,
+            E::WriteToProtected | E::CommitToProtected | E::Reserved(_) => StatusCode::FORBIDDEN,
             E::RepositoryNotFound | E::BranchNotFound(_) | E::TagNotFound(_) | E::CommitNotFound(_) => {
                 StatusCode::NOT_FOUND
             }
@@ -126,7 +144,8 @@ impl From<Error> for Failure {
             E::Misconfigured(_) | E::Internal(_) | E::Unjudged(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let mut failure = Self::new(status, error.to_string());
-        if let E::Conflict { paths, .. } = error {
+        if let E::Conflict { paths, tables, .. } = error {
+            failure.body.tables = Some(tables).filter(|tables| !tables.is_empty());
             (failure.body.reference, failure.body.conflicts) = (Some(String::new()), Some(paths));
         }
         failure

@@ -7,18 +7,17 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http::header::{CACHE_CONTROL, COOKIE, LOCATION, SET_COOKIE};
 use http::{HeaderMap, StatusCode, Uri};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-use varve_auth::{Refusal, Token, Visit};
+use varve_auth::{Token, Visit};
 use varve_engine::Error;
 
 use super::call::Payload;
 use super::{Failure, ROOT, Result, Routes, openapi};
-use crate::headers::text;
+use crate::proof::Proof;
 use crate::query::Query;
 use crate::router::Shared;
 
@@ -36,20 +35,6 @@ pub fn routes() -> Routes {
         .routes(routes!(redeem_code))
 }
 
-async fn prove(visit: &Visit, headers: &HeaderMap) -> std::result::Result<(), Refusal> {
-    match text(headers, "authorization").and_then(|header| header.split_once(' ')) {
-        Some((scheme, encoded)) if scheme.eq_ignore_ascii_case("basic") => {
-            let pair = BASE64_STANDARD.decode(encoded.trim()).ok().and_then(|pair| String::from_utf8(pair).ok());
-            let pair = pair.as_deref().and_then(|pair| pair.split_once(':'));
-            let (id, secret) =
-                pair.ok_or_else(|| visit.refuse_proof("Basic authentication takes ID:SECRET in base64"))?;
-            visit.prove_key(id, secret).await
-        }
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => visit.prove_token(token.trim()).await,
-        _ => Err(visit.refuse_anonymous("send an access key with Basic authentication, or a Bearer token")),
-    }
-}
-
 /// For the audit log and the metrics. A health check has no visit.
 pub async fn name_operation(request: Request) -> Request {
     if let Some(visit) = request.extensions().get::<Arc<Visit>>() {
@@ -63,7 +48,10 @@ pub async fn name_operation(request: Request) -> Request {
 pub async fn authenticate(Extension(visit): Extension<Arc<Visit>>, request: Request, next: Next) -> Result<Response> {
     let request = name_operation(request).await;
     if !visit.is_from_hook() {
-        prove(&visit, request.headers()).await?;
+        match Proof::of(&visit, request.headers())? {
+            Proof::Key { id, secret } => visit.prove_key(&id, &secret).await?,
+            Proof::Token(token) => visit.prove_token(token).await?,
+        }
     }
     let response = next.run(request).await;
     if response.status().as_u16() < 400 && !visit.is_judged() {

@@ -32,6 +32,7 @@ mod rules;
 mod runs;
 mod setup;
 mod slashes;
+mod tables;
 mod tags;
 mod unsupported;
 mod upload;
@@ -47,6 +48,7 @@ use http::StatusCode;
 use tower::ServiceExt;
 use utoipa_axum::router::OpenApiRouter;
 
+pub use self::call::Payload;
 pub use self::failure::Failure;
 use crate::router::Shared;
 
@@ -77,6 +79,7 @@ fn private_routes() -> Routes {
         merges::routes(),
         history::routes(),
         diffs::routes(),
+        tables::routes(),
         pulls::routes(),
         imports::routes(),
         runs::routes(),

@@ -94,6 +94,9 @@ async fn delete_many(asking: Asking, Payload(body): Payload<PathList>) -> Result
         asking.allow_somewhere(Action::DeleteObject).await?;
         return Ok(Json(ObjectErrorList { errors }));
     }
+    if let Some(need) = asking.to_delete_for_good()? {
+        asking.visit.allow(need).await?;
+    }
     let needs = paths.iter().map(|path| Action::DeleteObject.on_object(&repository, path.as_str()).at(&branch));
     let (call, verdicts) = asking.allow_each(needs.collect()).await?;
     let mut allowed = Vec::new();

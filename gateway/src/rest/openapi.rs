@@ -50,7 +50,7 @@ pub fn declares(route: &str, method: &Method, name: &str) -> bool {
     operation["parameters"].as_array().is_some_and(|parameters| parameters.iter().any(|found| found["name"] == name))
 }
 
-fn parameter(name: &str, place: &str) -> Value {
+fn parameter(route: &str, name: &str, place: &str) -> Value {
     let (text, number) = (json!({ "type": "string" }), json!({ "type": "integer" }));
     let flag = |default: bool| json!({ "type": "boolean", "default": default });
     let one_of = |values: &[&str]| json!({ "type": "string", "enum": values, "default": values[0] });
@@ -96,6 +96,8 @@ fn parameter(name: &str, place: &str) -> Value {
         "since" => (json!({ "type": "string", "format": "date-time" }), "Only from this time on"),
         "stop_at" => (text, "The last commit to list"),
         "source_metarange" => (text, "Commits this tree of the repository, on a clean branch"),
+        "table_path" => (text, "The table's folder, or / for the root. For Iceberg, its name, such as sales.orders"),
+        "type" if route.contains("/otf/") => (text, "delta, which is the default, iceberg, or the type of a plugin"),
         "type" => (one_of(&["three_dot", "two_dot"]), "What a merge would bring, or every difference"),
         "include_right_stats" => (flag(false), "Describes each object as it is on the right"),
         "status" => (one_of(&["all", "open", "closed"]), "Merged ones count as closed"),
@@ -109,7 +111,7 @@ fn parameter(name: &str, place: &str) -> Value {
         "If-None-Match" => (text, "For a read, only if it has another ETag. For a write, * for only if it is absent"),
         _ => panic!("the parameter {name} has no meaning here"),
     };
-    let required = place == "path" || ["ref", "id", "task_id", "path", "dest_path"].contains(&name);
+    let required = place == "path" || ["ref", "id", "task_id", "path", "dest_path", "table_path"].contains(&name);
     json!({ "name": name, "in": place, "required": required, "schema": schema, "description": meaning })
 }
 
@@ -118,7 +120,7 @@ fn complete(path: &str, operation: &mut Value, is_public: bool) {
     let named = operation["parameters"].as_array().into_iter().flatten();
     let named = named.filter_map(|found| found["name"].as_str().zip(found["in"].as_str()));
     operation["parameters"] =
-        in_path.map(|name| (name, "path")).chain(named).map(|(name, place)| parameter(name, place)).collect();
+        in_path.map(|name| (name, "path")).chain(named).map(|(name, place)| parameter(path, name, place)).collect();
     for (status, response) in operation["responses"].as_object_mut().into_iter().flatten() {
         let reason = status.parse().ok().and_then(|status: http::StatusCode| status.canonical_reason());
         response["description"] = reason.into();

@@ -11,7 +11,7 @@ use super::call::Asking;
 pub enum Rule {
     AnyUser,
     Needs(Vec<Need>),
-    /// It depends on the body, so the handler takes an [`Asking`], and has no engine until it has been allowed.
+    /// It depends on the body or on the settings, so the handler takes an [`Asking`], and has no engine until it has been allowed.
     InHandler,
 }
 
@@ -44,7 +44,9 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
         | "abortPresignMultipartUpload" => {
             vec![asking.on_path(WriteObject, "path")?]
         }
-        "deleteObject" => vec![asking.on_path(DeleteObject, "path")?],
+        "deleteObject" => {
+            [asking.on_path(DeleteObject, "path")?].into_iter().chain(asking.to_delete_for_good()?).collect()
+        }
         "listObjects" | "getPrefixTotals" | "getInventory" | "diffRefs" => {
             vec![repository(ListObjects)?.at(asking.parsed_reference()?)]
         }
@@ -145,7 +147,7 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
         "listRepositories" | "createRepository" | "createBranch" | "createTag" | "importStart" => {
             return Ok(Rule::InHandler);
         }
-        "deleteObjects" | "copyObject" | "renameObjects" | "uploadPartCopy" => return Ok(Rule::InHandler),
+        "deleteObjects" | "copyObject" | "renameObjects" | "uploadPartCopy" | "otfDiff" => return Ok(Rule::InHandler),
         "linkPhysicalAddress" | "stageObject" | "createUser" | "createGroup" | "createPolicy" => {
             return Ok(Rule::InHandler);
         }

@@ -52,7 +52,7 @@ pub fn to_route(uri: &mut Uri) -> Result<()> {
 
 fn encoded(path: &str) -> Option<String> {
     let (_, rest) = path.strip_prefix("/repositories/")?.split_once('/')?;
-    let (family, rest) = rest.split_once('/')?;
+    let (family, rest) = rest.strip_prefix("otf/").unwrap_or(rest).split_once('/')?;
     let (start, encode) = (&path[..path.len() - rest.len()], |name: &str| name.replace('/', "%2F"));
     let ending = |endings: &[&'static str]| endings.iter().copied().find(|ending| rest.ends_with(ending));
     let two_refs = BETWEEN_REFS
@@ -91,6 +91,7 @@ mod tests {
             ("tags/v/1?x", "tags/v%2F1?x"),
             ("refs/a/b/objects/ls?x", "refs/a%2Fb/objects/ls?x"),
             ("refs/a/b/merge/c/d?x", "refs/a%2Fb/merge/c%2Fd?x"),
+            ("otf/refs/a/b/diff/c/d?x", "otf/refs/a%2Fb/diff/c%2Fd?x"),
             ("refs/a/merge/objects?x", "refs/a/merge/objects?x"),
             ("refs/diff/diff/merge?x", "refs/diff/diff/merge?x"),
         ] {

@@ -56,7 +56,7 @@ pub fn from_engine(error: Error) -> S3Error {
         E::HookFailed(_) => Code::PreconditionFailed,
         E::UploadNotFound => Code::NoSuchUpload,
         E::NotABranch(_) | E::DefaultBranch(_) | E::ReadOnly | E::BadGrant(_) => Code::AccessDenied,
-        E::WriteToProtected | E::CommitToProtected => Code::AccessDenied,
+        E::WriteToProtected | E::CommitToProtected | E::Reserved(_) => Code::AccessDenied,
         E::BadPart(_) => Code::InvalidPart,
         E::PartOrder => Code::InvalidPartOrder,
         E::PartTooSmall(_) => Code::EntityTooSmall,

@@ -21,6 +21,9 @@ pub fn branch(
 ) -> Result<(Repository, Branch)> {
     let repository = txn.repository(repository)?;
     let branch = txn.branch_of(&repository, name)?;
+    if cause.is_some_and(|cause| cause != Cause::Compaction) {
+        varve_proto::check_ref_name(name)?;
+    }
     txn.actor.check_change(cause, repository.protects(name), repository.read_only)?;
     Ok((repository, branch))
 }

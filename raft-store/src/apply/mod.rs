@@ -19,6 +19,7 @@ mod restore;
 mod sessions;
 mod settings;
 mod staging;
+mod tables;
 mod uploads;
 
 use std::io;
@@ -127,6 +128,7 @@ fn dispatch(txn: &mut Transaction<'_>, kind: command::Kind) -> Result<outcome::K
         C::CreateTag(command) => refs::create_tag(txn, command).map(done),
         C::DeleteTag(command) => refs::delete_tag(txn, command).map(done),
         C::Stage(command) => staging::stage(txn, command).map(done),
+        C::ChangeTables(command) => tables::change(txn, command).map(done),
         C::Seal(command) => staging::seal(txn, command).map(O::Branch),
         C::Land(command) => land::land(txn, command).map(done),
         C::OpenUpload(command) => uploads::open(txn, command).map(done),

@@ -1,6 +1,6 @@
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, Cause, Commit, CreateBranch, CreateTag, DeleteBranch, DeleteTag, ForkBranch, Generation};
-use varve_proto::{ReflogEntry, Repository, RestoreBranch, Tag};
+use varve_proto::{ReflogEntry, Repository, RestoreBranch, Tag, check_ref_name};
 
 use super::{access, collection, hooks, reflog};
 use crate::keys;
@@ -8,6 +8,7 @@ use crate::records::{Records, Result, refusal, required, text};
 use crate::transaction::Transaction;
 
 pub fn create_branch(txn: &mut Transaction<'_>, command: CreateBranch) -> Result<()> {
+    check_ref_name(&command.name)?;
     let needs_judging = command.needs_judging;
     let branch = add_branch(txn, command, Cause::Create)?;
     hooks::require_judged(txn, &branch.head, branch.may_have_actions || needs_judging)
@@ -69,6 +70,7 @@ pub fn delete_branch(txn: &mut Transaction<'_>, DeleteBranch { repository, name 
 /// With no regard to hooks.
 pub fn remove_branch(txn: &mut Transaction<'_>, repository: &Repository, branch: &Branch) -> Result<()> {
     let (id, name) = (repository.id, &branch.name);
+    check_ref_name(name)?;
     if repository.default_branch == *name {
         return Err(refusal(Reason::DefaultBranch, name));
     }
@@ -90,6 +92,7 @@ pub fn create_tag(txn: &mut Transaction<'_>, CreateTag { repository, tag }: Crea
 /// With no regard to hooks. Returns its commit.
 pub fn add_tag(txn: &mut Transaction<'_>, repository: u64, tag: Tag) -> Result<Commit> {
     access::repository(txn, repository)?;
+    check_ref_name(&tag.name)?;
     let key = keys::tags(repository).key(&tag.name);
     if txn.has(&key)? {
         return Err(refusal(Reason::TagExists, tag.name));

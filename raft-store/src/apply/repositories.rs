@@ -16,6 +16,7 @@ use crate::transaction::Transaction;
 
 pub fn begin(txn: &mut Transaction<'_>, command: BeginRepository) -> Result<Repository> {
     let mut repository = required(command.repository, "repository")?;
+    varve_proto::check_ref_name(&repository.default_branch)?;
     let name_key = keys::repository_names().key(&repository.name);
     if txn.has(&name_key)? {
         return Err(refusal(Reason::RepositoryExists, repository.name));

@@ -13,6 +13,7 @@ const COMPLETED_RETENTION_MS: u64 = 60 * 60 * 1000;
 pub fn open(txn: &mut Transaction<'_>, OpenUpload { repository, upload }: OpenUpload) -> Result<()> {
     let upload = Upload { created_ms: txn.now_ms, ..required(upload, "upload")? };
     let (record, _) = access::branch(txn, repository, &upload.branch, None)?;
+    varve_proto::check_plain_write(&upload.branch, &upload.path)?;
     collection::check_new_file(&record, &upload.address)?;
     txn.put(keys::upload_by_key(repository, &upload), &upload.id);
     txn.put(keys::uploads(repository).key(&upload.id), &upload);

@@ -13,6 +13,7 @@ mod replicas;
 mod scenarios;
 mod script;
 mod snapshots;
+mod tables;
 
 use openraft::StorageError;
 use openraft::storage::{IOFlushed, RaftLogReader, RaftLogStorage};

@@ -1,16 +1,38 @@
-//! What holds even if a script finds a fault in the interpreter, which is written in C.
+//! A child process for work that users' bytes could make crash, spin or grow: a Lua script, or a Parquet file.
+//!
+//! A gateway starts its own binary with [`command`]. That process calls [`enter`] before it looks at its input, and can
+//! then only compute and use its two pipes. This holds even if the input finds a fault in a library that is written in C.
 
 use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// The libraries' own copies of what a script handles are outside Lua's heap.
+/// The libraries' own copies of what they handle are outside what the work itself counts.
 const PROCESS_MEMORY_FACTOR: u64 = 2;
 const BASE_MEMORY_BYTES: u64 = 32 << 20;
-/// A busy script leaves the gateway the processor.
+/// A busy child leaves the gateway the processor.
 const NICENESS: i32 = 5;
+/// The allocator must start no thread, which the confinement could catch half started, and must give back the addresses
+/// that it frees, which count toward the limit.
+const ALLOCATOR: (&str, &str) = ("_RJEM_MALLOC_CONF", "background_thread:false,narenas:1,retain:false");
 
-pub fn process(memory_bytes: usize) -> io::Result<()> {
+/// This very binary, even if an upgrade has replaced its file, with one argument and none of the gateway's variables.
+pub fn command(argument: &str) -> io::Result<Command> {
+    let binary = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.is_symlink());
+    let mut command = Command::new(binary.map_or_else(std::env::current_exe, Ok)?);
+    command.arg0("varve").arg(argument).env_clear().envs([ALLOCATOR]);
+    // The binary may need it to start at all.
+    command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    // In a group of its own, it can finish after a Ctrl-C, as the gateway's requests do.
+    command.process_group(0);
+    Ok(command)
+}
+
+pub fn enter(memory_bytes: usize) -> io::Result<()> {
     let _ = rustix::process::nice(NICENESS);
     prefer_for_killing();
     let memory = PROCESS_MEMORY_FACTOR * memory_bytes as u64 + BASE_MEMORY_BYTES;
@@ -22,7 +44,7 @@ pub fn process(memory_bytes: usize) -> io::Result<()> {
     filter_system_calls()
 }
 
-/// If the machine runs out of memory, the kernel then ends a script and not its gateway.
+/// If the machine runs out of memory, the kernel then ends the child and not its gateway.
 fn prefer_for_killing() {
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
 }

@@ -1,0 +1,169 @@
+//! Finding the Delta tables that a merge would tear, if it went file by file.
+//!
+//! Each commit of a table's log is written against all the earlier ones, and may name any data file. So the changes of
+//! two sides fit together only if one side merely adds to the table as the other has left it. delta-rs counts on that
+//! case: when its transaction's branch conflicts, it reads the new commits, takes the next version, and merges again.
+
+use std::collections::HashMap;
+
+use varve_model::{DELTA_LOG, Entry, KeyRange, LogFile, TreeId};
+use varve_ranges::{Comparison, Difference, Trees};
+
+use crate::{Listed, Result};
+
+/// Rows, and deletion vectors.
+const DATA_ENDINGS: [&str; 2] = [".parquet", ".bin"];
+
+pub(crate) struct Sides<'a> {
+    pub trees: &'a Trees,
+    pub base: TreeId,
+    pub source: TreeId,
+    pub destination: TreeId,
+}
+
+/// What one side has done to a table, and the other has not.
+#[derive(Debug, Default)]
+struct Footprint {
+    /// The first and the last version that it has added.
+    commits: Option<(u64, u64)>,
+    adds_to_log: bool,
+    removes_from_log: bool,
+    removes_data: bool,
+    /// It has dropped, replaced or rolled back the table. To clean old commits away is not that.
+    rewrites_history: bool,
+    /// It has changed one of the table's files that the other side has changed in another way.
+    conflicts: bool,
+    /// The other side has the version before the first one that this side has added.
+    continues_other: bool,
+}
+
+impl Footprint {
+    fn builds_on(&self, other: &Self) -> bool {
+        let only_adds = !(self.removes_from_log || self.removes_data || self.rewrites_history);
+        let follows = match (self.commits, other.commits) {
+            (None, _) => true,
+            (Some((first, _)), Some((_, last))) => self.continues_other && last < first,
+            // It cannot have known of those removals, and may have brought the files back into use.
+            (Some(_), None) => self.continues_other && !other.removes_data,
+        };
+        only_adds && (!self.adds_to_log || (follows && !other.rewrites_history))
+    }
+}
+
+/// Each folder that a path is in, from the root down.
+fn folders(path: &str) -> impl Iterator<Item = &str> {
+    [""].into_iter().chain(path.match_indices('/').map(|(at, _)| &path[..=at]))
+}
+
+impl Sides<'_> {
+    fn have_diverged(&self) -> bool {
+        self.base != self.source && self.base != self.destination
+    }
+
+    /// Their folders, in order. Each side's walk leaps to where the other is, so the cost follows the overlap.
+    pub async fn torn_tables(&self) -> Result<Vec<String>> {
+        let mut torn = Vec::new();
+        if !self.have_diverged() {
+            return Ok(torn);
+        }
+        let changes = |side| self.trees.diff(self.base, side, KeyRange::all());
+        let (mut low, mut high) = futures::try_join!(changes(self.source), changes(self.destination))?;
+        let (mut at_low, mut at_high) = futures::try_join!(low.next(), high.next())?;
+        // It and the folders above it have been judged.
+        let mut judged = None::<String>;
+        'walk: while let (Some(Difference { path: a, .. }), Some(Difference { path: b, .. })) = (&at_low, &at_high) {
+            if a > b {
+                (low, at_low, high, at_high) = (high, at_high, low, at_low);
+                continue;
+            }
+            for folder in Vec::from_iter(folders(b).take_while(|folder| a.starts_with(folder))) {
+                if judged.as_ref().is_some_and(|judged| judged.starts_with(folder)) {
+                    continue;
+                }
+                judged = Some(folder.to_owned());
+                if self.tears(folder).await? {
+                    torn.push(folder.to_owned());
+                    [&mut low, &mut high].into_iter().for_each(|side| side.seek(&KeyRange::past_prefix(folder)));
+                    (at_low, at_high) = futures::try_join!(low.next(), high.next())?;
+                    continue 'walk;
+                }
+            }
+            low.seek(folders(b).find(|folder| !a.starts_with(folder)).unwrap_or(b).as_bytes());
+            at_low = low.next().await?;
+        }
+        Ok(torn)
+    }
+
+    /// Marks as a conflict each change that is inside such a table.
+    pub async fn mark(&self, changes: &mut [Listed<Comparison>]) -> Result<()> {
+        if !self.have_diverged() {
+            return Ok(());
+        }
+        let mut judged = HashMap::new();
+        for listed in changes {
+            let Listed::Key(path, Comparison { conflict, .. }) = listed else { continue };
+            for folder in folders(path) {
+                if !judged.contains_key(folder) {
+                    judged.insert(folder, self.tears(folder).await?);
+                }
+                *conflict |= judged[folder];
+            }
+        }
+        Ok(())
+    }
+
+    async fn tears(&self, folder: &str) -> Result<bool> {
+        let keeps_log = |side| self.trees.same(self.base, side, KeyRange::prefix(&[folder, DELTA_LOG].concat()));
+        if keeps_log(self.source).await? && keeps_log(self.destination).await? {
+            return Ok(false);
+        }
+        let is_untouched = |side| self.trees.same(self.base, side, KeyRange::prefix(folder));
+        if is_untouched(self.source).await? || is_untouched(self.destination).await? {
+            return Ok(false);
+        }
+        let source = self.footprint(folder, self.source, self.destination).await?;
+        let destination = self.footprint(folder, self.destination, self.source).await?;
+        Ok(source.conflicts || !(source.builds_on(&destination) || destination.builds_on(&source)))
+    }
+
+    async fn footprint(&self, folder: &str, side: TreeId, other: TreeId) -> Result<Footprint> {
+        let (log, mut footprint, mut last_removed) = ([folder, DELTA_LOG].concat(), Footprint::default(), None);
+        let mut changes = self.trees.three_way(self.base, side, other, KeyRange::prefix(folder)).await?;
+        while let Some(Comparison { change: Difference { path, left, right }, conflict }) = changes.next().await? {
+            let in_log = path.strip_prefix(&log).filter(|name| !name.is_empty() && !name.ends_with('/'));
+            let is_data = DATA_ENDINGS.iter().any(|ending| path.ends_with(ending));
+            if Entry::alike(left.as_ref(), right.as_ref()) || !(in_log.is_some() || is_data) {
+                continue;
+            }
+            footprint.conflicts |= conflict;
+            footprint.removes_data |= in_log.is_none() && left.is_some();
+            footprint.removes_from_log |= in_log.is_some() && right.is_none();
+            footprint.adds_to_log |= in_log.is_some() && right.is_some();
+            if let Some(LogFile::Commit(version)) = in_log.and_then(LogFile::named) {
+                match (left, right) {
+                    (None, _) => footprint.commits.get_or_insert((version, version)).1 = version,
+                    (_, None) => last_removed = Some(version),
+                    _ => footprint.rewrites_history = true,
+                }
+            }
+        }
+        if let Some(removed) = last_removed {
+            footprint.rewrites_history |= self.first_commit(&log, side).await?.is_none_or(|first| first < removed);
+        }
+        if let Some(previous) = footprint.commits.and_then(|(first, _)| first.checked_sub(1)) {
+            footprint.continues_other =
+                self.trees.get(other, &(log + &LogFile::commit_name(previous))).await?.is_some();
+        }
+        Ok(footprint)
+    }
+
+    async fn first_commit(&self, log: &str, side: TreeId) -> Result<Option<u64>> {
+        let mut files = self.trees.scan(side, KeyRange::prefix(log)).await?;
+        while let Some((path, _)) = files.next().await? {
+            if let Some(LogFile::Commit(version)) = LogFile::named(&path[log.len()..]) {
+                return Ok(Some(version));
+            }
+        }
+        Ok(None)
+    }
+}
