@@ -99,8 +99,8 @@ lint: ## Check formatting, lints and types
 	$(CARGO_WITH_LINTERS) fmt --all --check
 	$(CARGO_WITH_LINTERS) clippy --workspace --all-targets --locked -- -D warnings
 	$(CARGO_WITH_LINTERS) clippy --workspace --all-targets --all-features --locked -- -D warnings
-	scripts/with-python ruff format --check compat-tests
-	scripts/with-python ruff check compat-tests
+	scripts/with-python ruff format --check compat-tests examples
+	scripts/with-python ruff check compat-tests examples
 	scripts/with-python mypy
 	for folder in lua/modules examples/hooks; do \
 		scripts/with-lua-checker lua-language-server --check "$$folder" --configpath "$(CURDIR)/.luarc.json" \
@@ -110,5 +110,5 @@ lint: ## Check formatting, lints and types
 
 fmt: ## Format the Rust and Python code
 	$(CARGO_WITH_LINTERS) fmt --all
-	scripts/with-python ruff check --select I --fix compat-tests
-	scripts/with-python ruff format compat-tests
+	scripts/with-python ruff check --select I --fix compat-tests examples
+	scripts/with-python ruff format compat-tests examples

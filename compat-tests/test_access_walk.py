@@ -25,7 +25,7 @@ REST = {
     "Read": """getConfig getStorageConfig listRepositories getRepository getRepositoryMetadata dumpRefs dumpSubmit
         dumpStatus listBranches listDeletedBranches getBranch getReflog diffBranch listTags getTag getCommit logCommits
         diffRefs findMergeBase listPullRequests getPullRequest getObject headObject statObject listObjects
-        getUnderlyingProperties getPrefixTotals getInventory importStatus getGarbageCollectionConfig""",
+        getUnderlyingProperties getPrefixTotals getInventory importStatus getGarbageCollectionConfig otfDiff""",
     "Write": """getBranchProtectionRules internalGetBranchProtectionRules restoreRefs restoreSubmit restoreStatus
         createBranch deleteBranch restoreBranch resetBranch hardResetBranch createTag deleteTag commit mergeIntoBranch
         revertBranch cherryPick rollbackBranch createPullRequest updatePullRequest mergePullRequest createSymlinkFile

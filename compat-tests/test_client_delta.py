@@ -4,55 +4,15 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
-import pyarrow as pa
 import pytest
-from deltalake import CommitProperties, DeltaTable, QueryBuilder, write_deltalake
+from deltalake import CommitProperties, write_deltalake
 from deltalake.exceptions import CommitFailedError
 
 from harness.analytics import storage_options
+from harness.delta import Table, arrow
 
 WRITERS = 4
 APPENDS_EACH = 2
-
-
-class Table:
-    """The Delta table `events`, of `id` and `value`, in one repository."""
-
-    def __init__(self, lake, repo, scheme):
-        self.scheme = scheme
-        self._repo = repo
-        self._options = [storage_options(address, lake.keys) for address in lake.gateways]
-
-    def open(self, ref="main", gateway=0, **arguments):
-        return DeltaTable(self._url(ref), storage_options=self._options[gateway % len(self._options)], **arguments)
-
-    def create(self, values):
-        write_deltalake(self._url("main"), arrow(values), storage_options=self._options[0])
-
-    def append(self, values, ref="main"):
-        write_deltalake(self.open(ref), arrow(values), mode="append")
-
-    def rows(self, ref="main", **arguments):
-        query = QueryBuilder().register("events", self.open(ref, **arguments))
-        found = pa.table(query.execute("SELECT id, value FROM events ORDER BY id").read_all())
-        return [(row["id"], row["value"]) for row in found.to_pylist()]
-
-    def data_files(self, ref="main"):
-        return self._repo.paths(ref, prefix="events/part-")
-
-    def commit(self, branch="main"):
-        """Over `lakefs://` the client has committed already, and must have left nothing behind."""
-        if self.scheme == "s3":
-            return self._repo.commit(branch)
-        assert self._repo.uncommitted(branch) == {}
-        return self._repo.head(branch)
-
-    def _url(self, ref):
-        return f"{self.scheme}://{self._repo.name}/{ref}/events"
-
-
-def arrow(values):
-    return pa.table({"id": list(values), "value": list(values.values())})
 
 
 @pytest.fixture(params=["s3", "lakefs"])

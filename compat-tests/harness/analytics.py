@@ -1,10 +1,10 @@
 """DuckDB, Polars, delta-rs and pyarrow, pointed at a lake's S3 endpoint."""
 
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import duckdb_extension_httpfs
 import pyarrow.fs
 
 from harness.environment import REGION
@@ -12,8 +12,8 @@ from harness.lake import Lake
 from harness.s3 import Keys, aws_env
 
 
-def duckdb_connection(lake: Lake, directory: Path) -> duckdb.DuckDBPyConnection:
-    """Takes httpfs from its wheel, so that DuckDB downloads nothing, and keeps its files in `directory`."""
+def duckdb_connection(lake: Lake, directory: Path, *extensions: str) -> duckdb.DuckDBPyConnection:
+    """Takes httpfs and the others from their wheels, so that DuckDB downloads nothing. Its files go to `directory`."""
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -21,11 +21,23 @@ def duckdb_connection(lake: Lake, directory: Path) -> duckdb.DuckDBPyConnection:
             "secret_directory": str(directory / "secrets"),
         }
     )
-    (httpfs,) = Path(duckdb_extension_httpfs.__file__).parent.rglob("httpfs.duckdb_extension")
-    connection.execute(f"INSTALL '{httpfs}'; LOAD httpfs; SET http_retries = 0")
+    for name in ["httpfs", *extensions]:
+        (file,) = Path(str(files(f"duckdb_extension_{name}"))).rglob(f"{name}.duckdb_extension")
+        connection.execute(f"INSTALL '{file}'; LOAD {name}")
+    connection.execute("SET http_retries = 0")
     connection.execute(
         f"""CREATE SECRET (TYPE s3, KEY_ID '{lake.keys.id}', SECRET '{lake.keys.secret}', REGION '{REGION}',
             ENDPOINT '{lake.address}', URL_STYLE 'path', USE_SSL false)"""
+    )
+    return connection
+
+
+def duckdb_warehouse(lake: Lake, directory: Path, warehouse: str) -> duckdb.DuckDBPyConnection:
+    """With an Iceberg warehouse attached as `lake`."""
+    connection = duckdb_connection(lake, directory, "avro", "iceberg")
+    connection.execute(
+        f"""ATTACH '{warehouse}' AS lake (TYPE iceberg, ENDPOINT '{lake.url}/iceberg',
+            CLIENT_ID '{lake.keys.id}', CLIENT_SECRET '{lake.keys.secret}', ACCESS_DELEGATION_MODE 'none')"""
     )
     return connection
 

@@ -122,6 +122,9 @@ class Repository(Rest):
         diffs = self.results(f"/refs/{_escape(left)}/diff/{_escape(right)}", **query)
         return {diff["path"]: diff["type"] for diff in diffs}
 
+    def table_diff(self, left: str, right: str, table: str, status: int = 200, **query: object) -> Any:
+        return self.call("GET", f"/otf/refs/{_escape(left)}/diff/{_escape(right)}", status, table_path=table, **query)
+
     def state(self) -> object:
         """Every ref and everything on every branch: equal before and after a request that changed nothing."""
         branches = self.results("/branches", show_hidden=True)

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from harness.delta_log import add, creation, log
 from harness.garbage import collect, retain
 from harness.hooks import action, lua, runs
 from harness.imports import Import, import_request, prefix
@@ -144,6 +145,9 @@ class RepositoryScene(Scene):
                 return {"default_retention_days": 7, "branches": [{"branch_id": "main", "retention_days": 1}]}
             case "getGarbageCollectionRun" | "getGarbageCollectionReport" | "cancelGarbageCollection":
                 return {"run_id": collect(repo)["id"]}
+            case "otfDiff":
+                repo.commit("dev", log("table/", [*creation(), add("a", 1)], [add("b", 2)]))
+                return {"table_path": "table", "right": "main"}
             case "getMigratedCommit":
                 return {"commit": self.commit}
             case "migrateCommit" | "migrateBranch":

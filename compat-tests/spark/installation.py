@@ -34,10 +34,15 @@ def jars(profile: str) -> list[str]:
     return [str(jar) for jar in found]
 
 
-def spark_environment(directory: Path) -> dict[str, str]:
+def _every_client() -> list[str]:
+    """Iceberg uses the AWS SDK that S3A brings, since one class path cannot have two."""
+    return jars("spark") + [jar for jar in jars("iceberg") if "aws-bundle" not in jar] + hadoop_lakefs_jars()
+
+
+def spark_environment(directory: Path, class_path: list[str] | None = None) -> dict[str, str]:
     """The variables that give a Spark its defaults, and keep its files in `directory`."""
     settings = _DEFAULTS | {
-        "spark.driver.extraClassPath": os.pathsep.join(jars("spark") + hadoop_lakefs_jars()),
+        "spark.driver.extraClassPath": os.pathsep.join(class_path or _every_client()),
         "spark.sql.warehouse.dir": str(directory / "warehouse"),
         "spark.hadoop.hadoop.tmp.dir": str(directory / "hadoop"),
     }

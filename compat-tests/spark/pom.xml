@@ -57,6 +57,25 @@
       </dependencies>
     </profile>
 
+    <profile>
+      <id>iceberg</id>
+      <properties>
+        <excludeTransitive>true</excludeTransitive>
+      </properties>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
+          <version>1.12.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-aws-bundle</artifactId>
+          <version>1.12.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
     <!-- Take no io.lakefs artifact that was released after lakeFS v1.84.0: later ones are not open source. -->
     <profile>
       <id>hadoop-lakefs</id>

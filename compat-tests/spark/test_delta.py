@@ -59,5 +59,30 @@ def test_two_branches_that_wrote_the_same_version_conflict(driver, repo):
         driver.spark.sql(f"INSERT INTO {table(driver, branch)} VALUES (6, {fare})")
         repo.commit(branch)
 
-    assert f"fares/_delta_log/{1:020}.json" in repo.merge("other", "main", 409)["conflicts"]
+    assert repo.merge("other", "main", 409)["tables"] == ["fares"]
     assert driver.rows(f"SELECT * FROM {table(driver, 'main')}") == [*LOADED, (6, 1)]
+
+
+def test_the_diff_counts_deletion_vectors_and_reads_sparks_checkpoints(driver, repo):
+    load(driver, repo)
+    repo.branch("fix")
+    fares = table(driver, "fix")
+    features = "delta.enableDeletionVectors = true, delta.columnMapping.mode = 'name'"
+    statements = [
+        f"ALTER TABLE {fares} SET TBLPROPERTIES ({features})",
+        f"DELETE FROM {fares} WHERE id = 0",
+        f"DELETE FROM {fares} WHERE id = 1",
+        f"ALTER TABLE {fares} RENAME COLUMN fare TO price",
+        f"ALTER TABLE {fares} SET TBLPROPERTIES (delta.checkpointPolicy = 'v2')",
+        f"DELETE FROM {fares} WHERE id = 4",
+    ]
+    changes = []
+    for statement in statements:
+        driver.spark.sql(statement)
+        diff = repo.table_diff("main", "fix", "fares")
+        changes.append(diff["row_count_change"])
+    assert changes == [0, -1, -2, -2, -2, -3]
+    assert all(repo.paths("fix", prefix=f"fares/{kind}") for kind in ["deletion_vector", "_delta_log/_sidecars/"])
+    history = driver.rows(f"SELECT version, operation FROM (DESCRIBE HISTORY {fares}) WHERE version > 0")
+    assert [(entry["version"], entry["operation"]) for entry in diff["results"]] == history
+    assert diff["schema_changes"] == [{"change": "renamed", "column": "price", "before": "fare", "after": "price"}]

@@ -45,6 +45,10 @@ def test_a_python_example(env, heading):
     assert (result.returncode, result.stdout) == (0, output), result.stderr
 
 
+def test_the_iceberg_example_needs_only_icebergs_jars(env, tmp_path):
+    test_a_python_example(env | installation.spark_environment(tmp_path, installation.jars("iceberg")), "Iceberg")
+
+
 def test_the_java_example(env, tmp_path):
     code, output = example("The Java SDK")
     source = tmp_path / "Example.java"

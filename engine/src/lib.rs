@@ -113,7 +113,7 @@ pub use rename::Rename;
 pub use repository::{Contents, NewRepository, Repository, RepositoryInfo};
 pub use reset::Rollback;
 pub use signing::EncryptionSecrets;
-pub use staging::{Precondition, Target};
+pub use staging::{Precondition, Target, check_plain_write};
 pub use table_entries::{Outcome, TableEdit};
 pub use varve_proto::acl::Level as AclLevel;
 pub use varve_proto::audit_event::Step as AuditStep;

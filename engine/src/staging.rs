@@ -63,7 +63,7 @@ impl Target {
         mut staged: pb::Staged,
     ) -> Result<Self> {
         branch.check_change(&repository, actor, None)?;
-        pb::check_plain_write(branch.name.as_str(), path.as_str())?;
+        check_plain_write(&branch.name, &path)?;
         Ok(Self {
             actor: actor.clone(),
             repository,
@@ -130,6 +130,11 @@ impl Target {
         let found_in_base = self.repository.trees.get(self.base, self.path.as_str()).await?.map(Into::into);
         Ok(Some(pb::Condition { expect, base: self.base.to_vec(), found_in_base }))
     }
+}
+
+/// Refuses a path that only the catalog may change.
+pub fn check_plain_write(branch: &BranchName, path: &ObjectPath) -> Result<()> {
+    Ok(pb::check_plain_write(branch.as_str(), path.as_str())?)
 }
 
 impl Engine {

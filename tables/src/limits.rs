@@ -1,4 +1,4 @@
-//! `docs/limits.md` gives each of these.
+//! `docs/tables.md` gives each of these.
 
 /// An Iceberg table's metadata.
 pub const METADATA_BYTES: u64 = 64 << 20;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand, value_parser};
 use varve_actions::{AllowedHost, EnvPrefix, Secrets, Settings};
 
-use super::values::{hook_timeout, retention};
+use super::values::{retention, work_timeout};
 
 #[derive(Args)]
 pub struct Hooks {
@@ -17,10 +17,10 @@ pub struct Hooks {
     #[arg(long, env = "VARVE_HOOK_ENV_PREFIX", value_name = "PREFIX", default_value = "LAKEFSACTION_")]
     hook_env_prefix: EnvPrefix,
     /// How long all the pre-hooks of one event may take
-    #[arg(long, env = "VARVE_PRE_HOOK_TIMEOUT", value_name = "DURATION", default_value = "1h", value_parser = hook_timeout)]
+    #[arg(long, env = "VARVE_PRE_HOOK_TIMEOUT", value_name = "DURATION", default_value = "1h", value_parser = work_timeout)]
     pre_hook_timeout: Duration,
     /// How long one Lua script may run
-    #[arg(long, env = "VARVE_HOOK_TIMEOUT", value_name = "DURATION", default_value = "1m", value_parser = hook_timeout)]
+    #[arg(long, env = "VARVE_HOOK_TIMEOUT", value_name = "DURATION", default_value = "1m", value_parser = work_timeout)]
     hook_timeout: Duration,
     /// How much memory it may use
     #[arg(long, env = "VARVE_HOOK_MEMORY_MIB", value_name = "MIB", default_value_t = 256)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use varve_tables::{DiffSettings, Plugin};
 
-use super::values::hook_timeout;
+use super::values::work_timeout;
 
 #[derive(Args)]
 pub struct Tables {
@@ -13,7 +13,7 @@ pub struct Tables {
     #[arg(long, env = "VARVE_DIFFERS", value_name = "TYPE=PROGRAM,TYPE=PROGRAM", value_delimiter = ',')]
     differs: Vec<Plugin>,
     /// How long one table diff may take, of any type
-    #[arg(long, env = "VARVE_DIFFER_TIMEOUT", value_name = "DURATION", default_value = "1m", value_parser = hook_timeout)]
+    #[arg(long, env = "VARVE_DIFFER_TIMEOUT", value_name = "DURATION", default_value = "1m", value_parser = work_timeout)]
     differ_timeout: Duration,
 }
 

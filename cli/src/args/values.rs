@@ -83,7 +83,7 @@ pub fn archive_interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// A change can have three runs of pre-hooks, and its candidate is kept for a day.
-pub fn hook_timeout(text: &str) -> Result<Duration, &'static str> {
+pub fn work_timeout(text: &str) -> Result<Duration, &'static str> {
     duration(text, SECOND / 10..=DAY / 4).ok_or("it must be a duration from 100ms to 6h, such as 30s")
 }
 

@@ -101,9 +101,10 @@ async fn delete_many(asking: Asking, Payload(body): Payload<PathList>) -> Result
     let (call, verdicts) = asking.allow_each(needs.collect()).await?;
     let mut allowed = Vec::new();
     for (path, verdict) in paths.into_iter().zip(verdicts) {
-        match verdict {
-            Ok(_) => allowed.push(path),
-            Err(message) => errors.push(ObjectError { status_code: 401, message, path: path.to_string() }),
+        let is_plain = |_| varve_engine::check_plain_write(&branch, &path).map_err(|error| (403, error.to_string()));
+        match verdict.map_err(|message| (401, message)).and_then(is_plain) {
+            Ok(()) => allowed.push(path),
+            Err((status_code, message)) => errors.push(ObjectError { status_code, message, path: path.to_string() }),
         }
     }
     if !allowed.is_empty() {

@@ -1,0 +1,76 @@
+"""Merging branches that have both written one Delta table."""
+
+import pytest
+
+from harness.delta import Table
+
+
+@pytest.fixture
+def table(lake, repo):
+    table = Table(lake, repo)
+    table.create({1: "a"})
+    table.append({2: "b"})
+    repo.commit("main")
+    repo.branch("job")
+    return table
+
+
+def files(repo, ref):
+    return [(entry["path"], entry["checksum"]) for entry in repo.objects(ref, prefix="events/")]
+
+
+@pytest.mark.parametrize(("strategy", "winner"), [("source-wins", "job"), ("dest-wins", "main")])
+def test_a_conflict_names_the_table_and_a_strategy_takes_it_whole(table, repo, strategy, winner):
+    # The loser has the longer log, whose end would outlive a merge of files.
+    for branch in ["main", "job"]:
+        for number in range(1 if branch == winner else 3):
+            table.append({10 + number: branch}, branch)
+        repo.commit(branch, {f"of-{branch}": b"1"})
+    before, expected = repo.head(), files(repo, winner)
+
+    refusal = repo.merge("job", "main", 409)
+    assert (refusal["tables"], refusal["conflicts"], repo.head()) == (["events"], ["events/"], before)
+    assert 'the table "events" can only be taken whole' in refusal["message"]
+    changes = repo.diff("main", "job")
+    assert changes.pop("of-job") == "added"
+    assert set(changes.values()) == {"conflict"}
+
+    repo.merge("job", "main", strategy=strategy)
+    assert files(repo, "main") == expected
+    assert table.rows() == [(1, "a"), (2, "b"), (10, winner)]
+    assert repo.paths(prefix="of-") == ["of-job", "of-main"]
+
+
+def test_a_vacuum_conflicts_with_a_restore_that_shares_no_path_with_it(table, repo):
+    table.open().delete("id = 1")
+    repo.commit("main")
+    repo.merge("main", "job")
+    table.open().vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False)
+    table.open("job").restore(1)
+    for branch in ["main", "job"]:
+        repo.commit(branch)
+    assert repo.merge("job", "main", 409)["tables"] == ["events"]
+    repo.merge("job", "main", strategy="source-wins")
+    assert table.rows() == [(1, "a"), (2, "b")]
+
+
+def test_a_checkpoint_or_a_note_beside_the_table_is_no_conflict(table, repo):
+    table.open().create_checkpoint()
+    repo.commit("main", {"events/README.md": b"about"})
+    table.append({3: "c"}, "job")
+    repo.commit("job")
+    repo.merge("job", "main")
+    assert (len(table.rows()), repo.read("main", "events/README.md")) == (3, b"about")
+
+
+def test_a_revert_or_a_cherry_pick_cannot_leave_a_gap(table, repo):
+    commits = []
+    for number in [3, 4]:
+        table.append({number: "new"})
+        commits.append(repo.commit("main"))
+    for branch, operation, commit in [("main", "revert", commits[0]), ("job", "cherry-pick", commits[1])]:
+        refusal = repo.call("POST", f"/branches/{branch}/{operation}", 409, json={"ref": commit, "parent_number": 1})
+        assert refusal["tables"] == ["events"]
+    repo.call("POST", "/branches/job/cherry-pick", 201, json={"ref": commits[0]})
+    repo.call("POST", "/branches/main/revert", 204, json={"ref": commits[1], "parent_number": 1})
+    assert table.rows() == table.rows("job") == [(1, "a"), (2, "b"), (3, "new")]
