@@ -22,7 +22,11 @@ def get_token(lake, status=200, headers=None, grant_type="client_credentials", *
 
 def test_a_key_gives_a_token_that_lasts_no_longer_than_it(lake, repo):
     def status(token):
-        return Rest(lake.address, user.keys, ROOT).send("GET", "/config", warehouse=repo.name, headers=bearer(token)).status
+        return (
+            Rest(lake.address, user.keys, ROOT)
+            .send("GET", "/config", warehouse=repo.name, headers=bearer(token))
+            .status
+        )
 
     user = Users(lake).user("Viewers")
     answer = get_token(lake, client_id=user.keys.id, client_secret=user.keys.secret, scope="catalog")
@@ -65,7 +69,12 @@ def test_each_operation_needs_each_of_its_rights(lake, repo):
         ("GET", route("n"), None, [on("Read", "n.namespace")]),
         ("HEAD", route("n"), None, [on("Read", "n.namespace")]),
         ("DELETE", route("empty"), None, [on("Delete", "empty.namespace")]),
-        ("POST", "/namespaces/n/properties", {"updates": {"x": ""}}, [on("Read", "n.namespace"), on("Write", "n.namespace")]),
+        (
+            "POST",
+            "/namespaces/n/properties",
+            {"updates": {"x": ""}},
+            [on("Read", "n.namespace"), on("Write", "n.namespace")],
+        ),
         ("GET", "/namespaces/n/tables", None, listing),
         ("POST", "/namespaces/n/tables", {"name": "c", "schema": SCHEMA}, [on("Write", "n/c.table")]),
         (

@@ -56,7 +56,9 @@ def test_no_commit_has_half_a_transaction_and_none_is_lost(lake, repo):
         for number in range(8):
             update = setting(**{f"{writer}-{number}": ""})
             changes = [{"identifier": identifier(name), "requirements": [], "updates": [update]} for name in names]
-            while (status := warehouse.send("POST", "/transactions/commit", json={"table-changes": changes}).status) != 204:
+            while (
+                status := warehouse.send("POST", "/transactions/commit", json={"table-changes": changes}).status
+            ) != 204:
                 assert status == 409
 
     names, main = ["n.a", "n.b"], Warehouse(repo).namespace("n")

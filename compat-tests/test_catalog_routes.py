@@ -45,7 +45,9 @@ def test_namespaces(main):
     changed = main.call("POST", f"{route('a.b.c')}/properties", json=change)
     assert changed == {"updated": ["owner"], "removed": ["size"], "missing": ["absent"]}
     assert main.call("GET", route("a.b.c")) == {"namespace": ["a", "b", "c"], "properties": {"owner": "you"}}
-    assert "both" in main.refused("POST", f"{route('a')}/properties", 422, json={"updates": {"x": ""}, "removals": ["x"]})
+    assert "both" in main.refused(
+        "POST", f"{route('a')}/properties", 422, json={"updates": {"x": ""}, "removals": ["x"]}
+    )
     assert "AlreadyExistsException" in main.refused("POST", "/namespaces", 409, json={"namespace": ["sales"]})
     assert "NamespaceNotEmptyException" in main.refused("DELETE", route("a"), 409)
 
@@ -68,7 +70,10 @@ def test_listings_are_paged(main, size):
     names = ["a", "a b", "a-b", "a0", "a_", "é"]
     for name in names:
         main.namespace(f"sales.{name}").namespace(f"sales.{name}.inner").create(f"sales.{name}")
-    for path, field, query in [("/namespaces", "namespaces", {"parent": "sales"}), ("/namespaces/sales/tables", "identifiers", {})]:
+    for path, field, query in [
+        ("/namespaces", "namespaces", {"parent": "sales"}),
+        ("/namespaces/sales/tables", "identifiers", {}),
+    ]:
         found, token = [], ""
         while token is not None:
             page = main.call("GET", path, pageToken=token, pageSize=size, **query)
@@ -173,7 +178,7 @@ def test_bad_requests_change_nothing(repo, main):
         (orders, {"updates": [{"action": "explode"}]}, "explode"),
         (orders, {"requirements": [{"type": "assert-luck"}]}, "assert-luck"),
         (orders, {"updates": [setting()] * 10_001}, "10000 updates"),
-        ("/transactions/commit", {"table-changes": [{}]}, "identifier"),
+        ("/transactions/commit", {"table-changes": [{"updates": []}]}, "identifier"),
     ]:
         assert cause in main.refused("POST", path, 400, json=body)
     for body in [b"", b"[" * 100_000, b"\xff"]:

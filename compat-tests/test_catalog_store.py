@@ -66,7 +66,7 @@ def test_the_entries_stay_when_the_whole_branch_is_moved_or_imported_over(repo, 
     entries = repo.paths()
     repo.upload("main", "a", b"1")
     moving = {"source": "", "destination": "old/", "type": "common_prefix"}
-    repo.call("POST", "/branches/main/objects/rename", 200, json=moving)
+    repo.call("POST", "/branches/main/objects/rename", 204, json=moving)
     assert repo.paths(repo.commit("main")) == [*entries, "old/a"]
     store.write(f"{folder}/b", b"2")
     Import(repo, prefix(f"{folder}/", "")).completed()
@@ -87,7 +87,11 @@ def test_the_store_is_only_added_to(lake, repo):
         ("PUT", f"/branches/{STORE}/hard_reset", {"ref": "other", "force": True}),
         ("POST", f"/branches/{STORE}/commits", {"json": {"message": "m"}}),
         ("POST", f"/refs/other/merge/{STORE}", {"json": {}}),
-        ("POST", f"/branches/{STORE}/objects/rename", {"json": {"source": file, "destination": f"{file}2", "type": "object"}}),
+        (
+            "POST",
+            f"/branches/{STORE}/objects/rename",
+            {"json": {"source": file, "destination": f"{file}2", "type": "object"}},
+        ),
         ("POST", f"/branches/{STORE}/objects", {"path": "plain", "body": b"1", "headers": BINARY}),
         ("POST", f"/branches/{STORE}/objects", {"path": file, "body": b"1", "headers": BINARY, "force": True}),
         ("POST", "/tags", {"json": {"id": STORE, "ref": "main"}}),
@@ -133,7 +137,7 @@ def test_no_clean_up_on_a_branch_and_no_collection_breaks_another(lake, repo):
     repo.commit("main", {"garbage": None})
     retain(repo, 0)
 
-    assert collect(repo)["files_deleted"] == 1
+    assert collect(repo)["bytes_deleted"] == 1
     assert (ids(repo, "sales.orders"), ids(repo, "sales.orders", "v1")) == ([1, 2, 4], [1, 2])
     for old in load(repo, "sales.orders").metadata.metadata_log:
         lake.s3.get_object(**repo.at(key_of(old.metadata_file)))["Body"].read()
@@ -146,7 +150,9 @@ def test_tables_come_back_from_a_dump(lake, folder):
     dump = repo.call("PUT", "/refs/dump", 201)
     repo.call("DELETE", "", 204)
     creation = {"name": repo.name, "storage_namespace": folder}
-    wait_for("its name to be free", lambda: lake.rest.send("POST", "/repositories", json=creation, bare=True).status == 201)
+    wait_for(
+        "its name to be free", lambda: lake.rest.send("POST", "/repositories", json=creation, bare=True).status == 201
+    )
     repo.call("PUT", "/refs/restore", json=dump)
     load(repo, "sales.orders").append(rows(2))
     collect(repo)

@@ -118,7 +118,7 @@ def test_checkpoints_in_parts_and_with_sidecars(repo):
 
     manifest = lines([*made, {"sidecar": {"path": "s3://elsewhere/main/t/_delta_log/_sidecars/s%201.parquet"}}])
     repo.upload("job", log_path("t/", 6, "checkpoint.80a083e8-7026-4e79-81be-64bd76c43a11.json"), manifest)
-    assert "s 1.parquet\" is missing" in repo.table_diff("main", "job", "t", 422)["message"]
+    assert 's 1.parquet" is missing' in repo.table_diff("main", "job", "t", 422)["message"]
     repo.upload("job", "t/_delta_log/_sidecars/s 1.parquet", parquet([add("c", 3)]))
     assert repo.table_diff("main", "job", "t")["row_count_change"] == -7
 

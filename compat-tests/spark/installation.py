@@ -35,7 +35,7 @@ def jars(profile: str) -> list[str]:
 
 
 def _every_client() -> list[str]:
-    """Iceberg uses the AWS SDK that S3A brings, since one class path cannot have two."""
+    """Without Iceberg's AWS SDK, since S3A brings another."""
     return jars("spark") + [jar for jar in jars("iceberg") if "aws-bundle" not in jar] + hadoop_lakefs_jars()
 
 

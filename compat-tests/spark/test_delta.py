@@ -83,6 +83,6 @@ def test_the_diff_counts_deletion_vectors_and_reads_sparks_checkpoints(driver, r
         changes.append(diff["row_count_change"])
     assert changes == [0, -1, -2, -2, -2, -3]
     assert all(repo.paths("fix", prefix=f"fares/{kind}") for kind in ["deletion_vector", "_delta_log/_sidecars/"])
-    history = driver.rows(f"SELECT version, operation FROM (DESCRIBE HISTORY {fares}) WHERE version > 0")
-    assert [(entry["version"], entry["operation"]) for entry in diff["results"]] == history
+    history = sorted((row.version, row.operation) for row in driver.spark.sql(f"DESCRIBE HISTORY {fares}").collect())
+    assert [(entry["version"], entry["operation"]) for entry in diff["results"]] == history[1:]
     assert diff["schema_changes"] == [{"change": "renamed", "column": "price", "before": "fare", "after": "price"}]

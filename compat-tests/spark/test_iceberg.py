@@ -14,7 +14,13 @@ pytestmark = through(Route.S3A)
 
 @pytest.fixture
 def sql(driver):
-    driver.restart({"spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"})
+    """The files go through S3A. The example in the docs uses Iceberg's own client."""
+    driver.restart(
+        {
+            "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+            "spark.hadoop.fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem",
+        }
+    )
     return driver.rows
 
 
@@ -29,8 +35,7 @@ def attach(sql, driver, lake, repo):
             "oauth2-server-uri": f"{lake.url}/iceberg/v1/oauth/tokens",
             "credential": f"{lake.keys.id}:{lake.keys.secret}",
             "warehouse": f"{repo.name}/{ref or name}",
-            "s3.access-key-id": lake.keys.id,
-            "s3.secret-access-key": lake.keys.secret,
+            "io-impl": "org.apache.iceberg.hadoop.HadoopFileIO",
             "cache-enabled": "false",
         }
         driver.spark.conf.set(f"spark.sql.catalog.{name}", "org.apache.iceberg.spark.SparkCatalog")
@@ -73,7 +78,9 @@ def test_racing_appends_lose_nothing(sql, attach, lake):
     for writer in range(4):
         attach(f"writer{writer}", "main", uri=f"http://{lake.gateways[writer % len(lake.gateways)]}/iceberg")
     for first in [0, 4]:
-        at_once(partial(sql, f"INSERT INTO writer{number}.sales.orders VALUES ({first + number})") for number in range(4))
+        at_once(
+            partial(sql, f"INSERT INTO writer{number}.sales.orders VALUES ({first + number})") for number in range(4)
+        )
     assert sql("SELECT * FROM main.sales.orders") == [(id,) for id in range(8)]
 
 

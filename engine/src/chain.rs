@@ -72,7 +72,7 @@ impl Chains {
 
 impl Engine {
     pub(crate) async fn land_merge(self: &Arc<Self>, landing: Landing, merging: Merging) -> Result<Arc<Commit>> {
-        landing.check_read_only()?;
+        landing.check()?;
         let (engine, merge) = (self.clone(), Arc::new(Merge { landing, merging }));
         let landed = self.detach(async move {
             match engine.chains.join(&merge) {

@@ -133,7 +133,11 @@ impl Landing {
         Self { repository, branch: branch.clone(), actor: actor.clone(), cause, may_have_actions: false, draft: None }
     }
 
-    pub fn check_read_only(&self) -> Result<()> {
+    /// Refuses what needs no lookup to be told.
+    pub fn check(&self) -> Result<()> {
+        if self.cause != Cause::Compaction {
+            varve_proto::check_ref_name(self.branch.as_str())?;
+        }
         Ok(self.actor.check_change(Some(self.cause), false, self.repository.info.read_only)?)
     }
 }
@@ -263,7 +267,7 @@ impl Engine {
         landing: Landing,
         operation: O,
     ) -> Result<Option<Arc<Commit>>> {
-        landing.check_read_only()?;
+        landing.check()?;
         let engine = self.clone();
         self.detach(async move {
             if let Some(draft) = &landing.draft {

@@ -99,7 +99,7 @@ struct Change {
     identifier: Option<Identifier>,
     #[serde(default, deserialize_with = "or_empty")]
     requirements: Vec<Requirement>,
-    #[serde(default, deserialize_with = "or_empty")]
+    #[serde(deserialize_with = "or_empty")]
     updates: Vec<Update>,
 }
 

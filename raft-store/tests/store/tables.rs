@@ -41,7 +41,19 @@ fn a_change_is_whole_and_conditional() {
     let outside = Edit { change: Some(pb::Change { path: "plain".into(), entry: None }), ..edit("", "", Some("")) };
     s.run("outside", change(repo, "main", vec![outside]));
     s.run("in the store", change(repo, STORE, Vec::new()));
-    assert_snapshot!(s.transcript, @"");
+    assert_snapshot!(s.transcript, @r#"
+    create two: ok
+    the second has moved: ConditionFailed _varve_tables/b
+    a check fails: ConditionFailed _varve_tables/b
+      -> main head [1], base [1], 0 sealed, staged ["_varve_tables/a=1", "_varve_tables/b=1"]
+    a check holds: ok
+      -> main head [1], base [1], 0 sealed, staged ["_varve_tables/a=-", "_varve_tables/b=1"]
+    seal: ok
+    commit: ok
+    read before the commit: Stale main
+    outside: Malformed a path outside the catalog
+    in the store: Reserved the ref "_varve" is reserved: it holds the files of tables, and can only be added to
+    "#);
 }
 
 #[test]
@@ -72,5 +84,23 @@ fn plain_commands_cannot_touch_an_entry_or_harm_the_store() {
     let reset =
         pb::Land { branch: STORE.into(), cause: pb::Cause::Reset.into(), ..land(repo, &pb::Branch::default(), 2) };
     s.run("reset the store", C::Land(reset));
-    assert_snapshot!(s.transcript, @"");
+    assert_snapshot!(s.transcript, @r#"
+    a branch in its place: Reserved the ref "_varve" is reserved: it holds the files of tables, and can only be added to
+    a branch in its way: Reserved the ref "_varve" is reserved: it holds the files of tables, and can only be added to
+    create: ok
+    put _varve_tables/a=2: Reserved "_varve_tables/a" is reserved: only the catalog changes what is under _varve_tables/
+    delete _varve_tables/a: Reserved "_varve_tables/a" is reserved: only the catalog changes what is under _varve_tables/
+    store a plain file: Reserved the ref "_varve" is reserved for the files of tables, under _varve_tables/
+    store with no condition: Malformed a condition, for the table store
+    store: ok
+    store it again: ok
+    replace it: Reserved "_varve_tables/file" exists, and a table's file is never replaced
+    delete it: ok
+    it is absent: ConditionFailed _varve_tables/file
+    replace it by force: Reserved "_varve_tables/file" exists, and a table's file is never replaced
+    delete it by force: ok
+    it is absent: ok
+    delete the store: Reserved the ref "_varve" is reserved: it holds the files of tables, and can only be added to
+    reset the store: Reserved the ref "_varve" is reserved: it holds the files of tables, and can only be added to
+    "#);
 }

@@ -231,17 +231,17 @@ fn check(table: &Metadata, before: &Metadata) -> std::result::Result<(), Invalid
 }
 
 /// The log has only what a reader could have seen, and so nothing that was current only within one change.
-fn log_current_snapshot(table: &mut Metadata, before: &Metadata) {
+fn log_current_snapshot(table: &mut Metadata, before: &Metadata, now_ms: i64) {
     let Some(snapshot) = table.current_snapshot().filter(|it| Some(it.snapshot_id) != before.head(MAIN)) else {
         return;
     };
-    let (snapshot_id, now_ms) = (snapshot.snapshot_id, table.last_updated_ms);
+    let snapshot_id = snapshot.snapshot_id;
     let is_new = before.snapshots.iter().all(|old| old.snapshot_id != snapshot_id);
     // Users travel to a snapshot by its own time, but a writer's clock must not put the log out of order.
     let own_ms = if is_new { snapshot.timestamp_ms.min(now_ms.saturating_add(CLOCK_SKEW_MS / 2)) } else { now_ms };
     let timestamp_ms = own_ms.max(table.snapshot_log.last().map_or(0, |last| last.timestamp_ms));
     table.snapshot_log.push(SnapshotLogEntry { timestamp_ms, snapshot_id });
-    table.last_updated_ms = now_ms.max(timestamp_ms);
+    table.last_updated_ms = table.last_updated_ms.max(timestamp_ms);
 }
 
 /// `base` is the table and its file, unless the updates create it. The result is `None` if they change nothing.
@@ -261,7 +261,7 @@ pub fn apply(base: Option<(&Metadata, &str)>, updates: Vec<Update>, now_ms: i64)
     table.table_uuid.get_or_insert_with(super::creation::new_uuid);
     check(&table, before)?;
     table.last_updated_ms = now_ms.max(before.last_updated_ms);
-    log_current_snapshot(&mut table, before);
+    log_current_snapshot(&mut table, before, now_ms);
     if let Some((_, file)) = base {
         table
             .metadata_log
