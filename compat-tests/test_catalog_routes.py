@@ -216,7 +216,8 @@ def test_only_a_branch_that_is_not_protected_takes_changes(repo, main):
 
 def test_a_hook_judges_a_table_and_a_reset_discards_it(repo, main):
     script = """
-        local status, diff = require("lakefs").diff_branch(action.repository_id, action.branch_id, "", 10, "_varve_tables/")
+        local lakefs = require("lakefs")
+        local _, diff = lakefs.diff_branch(action.repository_id, action.branch_id, "", 10, "_varve_tables/")
         for _, change in ipairs(diff.results) do
             if change.type == "removed" then error(change.path .. " must stay") end
         end
@@ -237,3 +238,11 @@ def test_a_namespace_that_a_merge_drops_lasts_while_it_has_a_table(repo, main):
         repo.commit(branch)
     repo.merge("job", "main")
     assert (main.call("GET", "/namespaces")["namespaces"], main.tables("sales")) == ([["sales"]], ["orders"])
+
+
+def test_a_repository_called_iceberg_is_still_a_bucket(lake):
+    repo = lake.new_repository("iceberg", default_branch="v1")
+    lake.s3.put_object(**repo.at("v1/config"), Body=b"mine")
+    assert lake.s3.get_object(**repo.at("v1/config"))["Body"].read() == b"mine"
+    assert Warehouse(repo, "v1").call("GET", "/namespaces")["namespaces"] == []
+    repo.call("DELETE", "", 204)

@@ -33,7 +33,8 @@ class Side:
         self._side, self._answers = side, answers
 
     def files(self) -> Asking[dict[str, Any]]:
-        found, after = {}, ""
+        found: dict[str, Any] = {}
+        after = ""
         while True:
             yield pb.FromDiffer(list=pb.List(side=self._side, after=after))
             listing = next(self._answers).listing

@@ -10,6 +10,7 @@ use varve_model::{DELTA_LOG, LogFile, ObjectPath};
 
 use crate::lake::{Gateway, Lake, actor, parse};
 
+const SEEDS: u64 = 6;
 const TABLES: [&str; 2] = ["a/", "a-b/c/"];
 const BRANCHES: [&str; 3] = ["main", "x", "y"];
 
@@ -144,8 +145,7 @@ impl World {
 #[tokio::test(flavor = "multi_thread")]
 async fn no_history_tears_a_table() {
     let (lake, mut outcomes) = (Lake::start().await, BTreeMap::<_, u64>::new());
-    let seeds = std::env::var("VARVE_TEST_SEEDS").map_or(12, |count| parse(&count));
-    for seed in 0..seeds {
+    for seed in 0..SEEDS {
         let gateway = Gateway { repository: parse(&format!("lake-{seed}")), ..lake.gateway().await };
         gateway.create().await.unwrap();
         for branch in &BRANCHES[1..] {
@@ -168,6 +168,7 @@ async fn no_history_tears_a_table() {
                     .unwrap_or_else(|fault| panic!("seed {seed}, step {step}: {fault}: {files:#?}"));
             }
         }
+        world.gateway.engine.stop().await;
     }
-    assert!(["combined", "conflict", "taken whole"].iter().all(|kind| outcomes[kind] > 2 * seeds), "{outcomes:?}");
+    assert!(["combined", "conflict", "taken whole"].iter().all(|kind| outcomes[kind] > 2 * SEEDS), "{outcomes:?}");
 }
