@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 import pytest
 
 from harness.catalog import FOLDER, ROOT, SCHEMA, STORE, Warehouse, identifier, route, setting, table_route
-from harness.iceberg import create, ids, load, rows
+from harness.iceberg import catalog, create, ids, load, rows
 from harness.rest import Rest, basic_auth, bearer, http, log_in
 from harness.s3 import Keys
 from harness.users import Users, allow, arn, assert_denied, deny
@@ -48,7 +48,8 @@ def test_bad_logins(lake):
     keys = Users(lake).user().keys
     assert get_token(lake, 401, client_id=keys.id, client_secret="wrong")["error"] == "invalid_client"
     assert "client_id" in get_token(lake, 401, client_secret=keys.secret)["error_description"]
-    assert get_token(lake, 400, grant_type="password")["error"] == "invalid_request"
+    badly_joined = get_token(lake, 400, grant_type=f"password\nclient_secret={keys.secret}")
+    assert (badly_joined["error"], keys.secret[:8] in str(badly_joined)) == ("invalid_request", False)
     assert "16384 bytes" in get_token(lake, 400, scope="x" * 20_000)["error_description"]
 
 
@@ -125,6 +126,17 @@ def test_one_pattern_covers_a_table_and_its_files(lake, repo):
     assert len(files) >= 4
     for path in files:
         assert_denied(view.call("GET", f"/refs/{STORE}/objects", 401, path=path), "fs:ReadObject")
+
+
+def test_a_renamed_tables_new_rows_are_under_its_new_name(lake, repo):
+    create(repo, "staging.orders", 1)
+    Warehouse(repo).namespace("secret")
+    catalog(repo).rename_table("staging.orders", "secret.orders").append(rows(2))
+    files = [path.removeprefix(FOLDER) for path in repo.paths(STORE) if path.endswith(".parquet")]
+    assert ([path.partition(".")[0] for path in files], ids(repo, "secret.orders")) == (
+        ["secret/orders", "staging/orders"],
+        [1, 2],
+    )
 
 
 @pytest.mark.parametrize(("group", "outcome"), [("Developers", "allowed"), ("Viewers", "denied")])

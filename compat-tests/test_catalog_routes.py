@@ -21,6 +21,10 @@ def changes(*names, requirements=(), **properties):
     return [{"identifier": identifier(name)} | change for name in names]
 
 
+def with_doc(doc):
+    return SCHEMA | {"fields": [SCHEMA["fields"][0] | {"doc": doc}]}
+
+
 def test_the_config_leads_to_a_warehouse_and_its_files(lake, repo):
     root = Rest(lake.address, lake.keys, ROOT)
     config = root.call("GET", "/config", warehouse=repo.name)
@@ -104,7 +108,8 @@ def test_a_table_is_created_changed_renamed_and_dropped(lake, repo, main):
     assert "AlreadyExists" in main.refused("POST", "/tables/rename", 409, **rename("sales.orders", "old.taken"))
     assert "NoSuchNamespace" in main.refused("POST", "/tables/rename", 404, **rename("sales.orders", "absent.t"))
     main.call("POST", "/tables/rename", 204, **rename("sales.orders", "old.orders"))
-    assert (main.tables("sales"), main.load("old.orders")) == ([], changed)
+    renamed = main.load("old.orders")["metadata"]
+    assert (main.tables("sales"), renamed["table-uuid"]) == ([], changed["metadata"]["table-uuid"])
     assert "NoSuchTable" in main.refused("POST", "/tables/rename", 404, **rename("sales.orders", "old.other"))
 
     main.call("HEAD", table_route("old.orders"), 204)
@@ -149,9 +154,12 @@ def test_a_table_is_registered_again_or_taken_in_from_a_branch(lake, repo, main)
     assert repo.paths(prefix="old/") == ["old/v1.gz.metadata.json"]
 
     repo.upload("main", "text", b"text")
+    repo.upload("main", "bomb", gzip.compress(json.dumps(outside | {"padding": [{}] * 500_000}).encode()))
     for location, status, cause in [
         (f"s3://{repo.name}/main/text", 400, "not Iceberg table metadata"),
-        (f"s3://{repo.name}/main/absent", 404, "absent"),
+        (f"s3://{repo.name}/main/bomb", 400, "more than 4000000 values"),
+        (f"s3://{repo.name}/main/absent", 404, "NotFoundException"),
+        (f"s3://{repo.name}/absent/text", 404, "NotFoundException"),
         ("s3://another/main/text", 400, "an object of this repository"),
         ("file:///metadata.json", 400, "an object of this repository"),
     ]:
@@ -164,6 +172,7 @@ def test_bad_requests_change_nothing(repo, main):
     before, on_a_branch = repo.state(), f"s3://{repo.name}/main/orders"
     tables, orders = "/namespaces/sales/tables", table_route("sales.orders")
     snapshot = {"snapshot-id": 1, "sequence-number": 1, "timestamp-ms": 1, "manifest-list": f"{on_a_branch}/list"}
+    statistics = {"snapshot-id": 1, "statistics-path": f"{on_a_branch}/stats", "file-size-in-bytes": 1}
     for path, body, cause in [
         ("/namespaces", {"namespace": []}, "1 to 16 levels"),
         ("/namespaces", {"namespace": ["a\x1fb"]}, "control character"),
@@ -175,6 +184,10 @@ def test_bad_requests_change_nothing(repo, main):
         (tables, {"name": "t", "schema": SCHEMA, "properties": {"write.data.path": on_a_branch}}, "write.data.path"),
         (orders, {"updates": [{"action": "set-location", "location": on_a_branch}]}, "every branch shares"),
         (orders, {"updates": [{"action": "add-snapshot", "snapshot": snapshot}]}, "manifest list"),
+        (orders, {"updates": [{"action": "set-statistics", "statistics": statistics}]}, "statistics file"),
+        (orders, {"updates": [], "padding": [{}] * 60_000}, "more than 500000 values"),
+        (tables, {"name": "t", "schema": with_doc(json.loads("[" * 96 + "]" * 96))}, "would be too large"),
+        (tables, {"name": "..", "schema": SCHEMA}, "empty, . or .."),
         (orders, {"updates": [{"action": "explode"}]}, "explode"),
         (orders, {"requirements": [{"type": "assert-luck"}]}, "assert-luck"),
         (orders, {"updates": [setting()] * 10_001}, "10000 updates"),

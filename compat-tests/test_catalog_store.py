@@ -68,9 +68,10 @@ def test_the_entries_stay_when_the_whole_branch_is_moved_or_imported_over(repo, 
     moving = {"source": "", "destination": "old/", "type": "common_prefix"}
     repo.call("POST", "/branches/main/objects/rename", 204, json=moving)
     assert repo.paths(repo.commit("main")) == [*entries, "old/a"]
-    store.write(f"{folder}/b", b"2")
+    store.write_all(folder, {"b": b"2", ENTRY: b"of an export"})
     Import(repo, prefix(f"{folder}/", "")).completed()
     assert repo.paths() == [*entries, "b"]
+    main.load("sales.orders")
 
 
 def test_the_store_is_only_added_to(lake, repo):
@@ -166,7 +167,35 @@ def test_tables_migrate_from_another_varve(sandbox, flags):
     table = create(theirs, "sales.orders", 1)
     theirs.commit("main")
     pair.migrate(theirs, *flags)
+    ours.branch("own")
+    create(ours, "sales.own", 7, ref="own")
     table.append(rows(2))
-    pair.migrate(theirs, *flags)
+    pair.migrate(theirs, *flags, "--overwrite")
+    assert pair.migrate(theirs, *flags)["bytes_copied"] == 0
+    collect(ours)
+    assert ids(ours, "sales.own", "own") == [7]
     load(ours, "sales.orders").append(rows(3))
     assert [ids(ours, "sales.orders", ref) for ref in ["main@", "main"]] == [[1], [1, 2, 3]]
+
+
+def test_no_migration_replaces_or_removes_a_file(repo):
+    create(repo, "sales.orders", 1)
+    path, before = repo.paths(STORE)[0], repo.state()
+    other = {"size_bytes": 1, "checksum": "other", "mtime": 1, "bytes": "gone"}
+    for change in [{"path": path}, {"path": path, "object": other}, {"path": "plain", "object": other}]:
+        repo.call(
+            "POST", f"/migration/branches/{STORE}", 403, json={"changes": [change], "branch": {"overwrite": True}}
+        )
+    assert repo.state() == before
+
+
+def test_a_bucket_with_an_empty_store_is_empty(lake, repo):
+    Warehouse(repo).namespace("sales").call("DELETE", "/namespaces/sales", 204)
+    lake.s3.delete_bucket(Bucket=repo.name)
+    repo = lake.new_repository()
+    main = Warehouse(repo).namespace("sales")
+    main.create("sales.orders")
+    for path in ["/namespaces/sales/tables/orders", "/namespaces/sales"]:
+        main.call("DELETE", path, 204)
+    with s3_error(409, "BucketNotEmpty"):
+        lake.s3.delete_bucket(Bucket=repo.name)

@@ -74,6 +74,12 @@ def test_a_table_is_created_dropped_and_replaced(table, repo):
     assert summary(repo.table_diff("feature/x", "main", "events")) == ("changed", [0], -1)
 
 
+def test_a_table_that_is_replaced_within_its_log_keeps_its_history(repo):
+    fork(repo, log("t/", CREATED, [add("b", 1)]))
+    stage(repo, "job", log("t/", [*creation(id="new"), remove("a"), remove("b"), add("c", 2)], first=2))
+    assert summary(repo.table_diff("main", "job", "t")) == ("changed", [2], -9)
+
+
 def test_branches_that_have_diverged_show_only_the_rights_own_commits_in_pages(repo):
     fork(repo, log("", CREATED, [add("b", 1)]))
     stage(repo, "main", log("", [add("of-main", 100)], first=2))
@@ -168,13 +174,15 @@ def test_a_corrupt_log_is_named(repo):
         (second, b'{"commitInfo": {}}\n{"add": {"pa', "00001.json: line 2 is no action"),
         (second, b"", "00001.json: it is empty"),
         (second, b"\xff\n", "00001.json: line 1"),
-        (second, b"[" * 100_000, "line 1 is no action"),
+        (second, b"[" * 100_000, "line 1: its JSON is more than 100 levels deep"),
+        (second, lines([{"commitInfo": [{}] * 60_000}]), "more than 500000 values"),
         (second, b" " * (17 << 20), "line 1 has more than 16777216 bytes"),
         (second, lines([{"metaData": {"id": "table", "schemaString": "{"}}]), "its schema"),
         (second, lines(creation(reader=4)), "needs a reader of version 4"),
         (log_path("t/", 2), lines([add("b", 1)]), "version 1 is missing"),
         (checkpoint, b"PAR1 and no more", "00001.checkpoint.parquet: "),
         (checkpoint, parquet([{"other": 1}]), "none of a checkpoint's columns"),
+        (checkpoint, parquet([{"sidecar": {"path": str(name)}} for name in range(10_001)]), "10000 sidecar files"),
         (checkpoint, parquet([add("b", 1)]), "it has no metaData"),
     ]:
         repo.upload("job", path, content)

@@ -2,7 +2,10 @@
 
 import pytest
 
+from harness.catalog import Warehouse
 from harness.delta import Table
+from harness.delta_log import add, creation, log, log_path, remove
+from harness.hooks import action, lua
 
 
 @pytest.fixture
@@ -74,3 +77,35 @@ def test_a_revert_or_a_cherry_pick_cannot_leave_a_gap(table, repo):
     repo.call("POST", "/branches/job/cherry-pick", 201, json={"ref": commits[0]})
     repo.call("POST", "/branches/main/revert", 204, json={"ref": commits[1], "parent_number": 1})
     assert table.rows() == table.rows("job") == [(1, "a"), (2, "b"), (3, "new")]
+
+
+def test_two_tables_of_one_name_conflict_though_their_versions_line_up(lake, repo):
+    table = Table(lake, repo)
+    repo.branch("job")
+    table.create({1: "a"})
+    table.append({2: "b"})
+    table.open().create_checkpoint()
+    repo.commit("main", {log_path("events/", 0): None})
+    table.create({3: "c"}, "job")
+    repo.commit("job")
+    assert repo.merge("job", "main", 409)["tables"] == ["events"]
+
+
+def test_a_data_file_may_have_any_name(repo):
+    repo.commit("main", log("t/", [*creation(), add("000000_0", 1)], [remove("000000_0")]) | {"t/000000_0": b"rows"})
+    repo.branch("job")
+    repo.commit("main", {"t/000000_0": None})
+    repo.commit("job", log("t/", [add("000000_0", 1)], first=2))
+    assert repo.merge("job", "main", 409)["tables"] == ["t"]
+
+
+@pytest.mark.parametrize("strategy", ["source-wins", "dest-wins"])
+def test_a_table_at_the_root_takes_neither_the_catalog_nor_the_hooks_with_it(repo, strategy):
+    repo.branch("job", repo.commit("main", log("", creation())))
+    for branch in ["main", "job"]:
+        Warehouse(repo, branch).namespace(branch)
+        repo.commit(branch, log("", [add(branch, 1)], first=1) | action("pre-create-tag", lua("print()"), name=branch))
+    assert [path for path, change in repo.diff("main", "job").items() if change == "conflict"] == [log_path("", 1)]
+    assert repo.merge("job", "main", 409)["tables"] == ["/"]
+    repo.merge("job", "main", strategy=strategy)
+    assert [len(repo.paths(prefix=folder)) for folder in ["_varve_tables/", "_lakefs_actions/"]] == [2, 2]

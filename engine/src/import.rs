@@ -158,7 +158,7 @@ impl Engine {
         if self.uncommitted(&work.repository.info.name, &branch, &PageQuery::default()).await?.more {
             return Err(Error::DirtyBranch(import.branch));
         }
-        let tree = self.gather(work, &branch, &import.sources).await?;
+        let tree = self.gather(work, &import.sources).await?;
         let destinations = import.sources.iter().map(|ImportSource { is_prefix, destination, .. }| {
             if *is_prefix { KeyRange::prefix(destination) } else { KeyRange::only(destination) }
         });
@@ -170,7 +170,7 @@ impl Engine {
     }
 
     /// Reads the sources from the last checkpoint on, and returns the tree of everything in them.
-    async fn gather(&self, work: &mut Work, branch: &BranchName, sources: &[ImportSource]) -> Result<TreeId> {
+    async fn gather(&self, work: &mut Work, sources: &[ImportSource]) -> Result<TreeId> {
         let (first, mut after) = (work.progress.source as usize, work.progress.after.clone());
         let (mut extents, mut readers) = (Vec::new(), Vec::new());
         for (index, source) in sources.iter().enumerate() {
@@ -189,10 +189,12 @@ impl Engine {
             for found in batch {
                 let (index, (path, found)) = found?;
                 (progress.source, progress.after) = (index as u32, Some(found.key.clone()));
-                progress.objects += 1;
                 read.insert(index);
-                pb::check_plain_write(branch.as_str(), &path)?;
-                entries.insert(path.parse::<ObjectPath>()?, entry(found)?);
+                // An exported branch has the catalog's entries, which only the catalog writes.
+                if !path.starts_with(TABLES_FOLDER) {
+                    progress.objects += 1;
+                    entries.insert(path.parse::<ObjectPath>()?, entry(found)?);
+                }
             }
             let changes =
                 entries.into_iter().map(|(path, entry)| Change { path: path.to_string(), entry: Some(entry) });

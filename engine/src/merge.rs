@@ -10,7 +10,7 @@ use varve_ranges::{MergeOutcome, NAMED_CONFLICTS, Strategy};
 use crate::commits::Ancestors;
 use crate::landing::{Context, Description, Landing, Merged, Operation, Plan, Sealing};
 use crate::repository::Repository;
-use crate::table_conflicts::Sides;
+use crate::table_conflicts::{Sides, with_tables_of};
 use crate::{Actor, Cause, Engine, Error, Result};
 
 #[derive(Debug, Clone, Default)]
@@ -47,11 +47,10 @@ async fn merge_into_head(context: Context<'_>, base: TreeId, source: TreeId, str
             MergeOutcome::Conflicts { paths, more } => Err(conflict(torn, paths, more)),
         };
     }
-    let tables = Vec::from_iter(torn.iter().map(|folder| KeyRange::prefix(folder)));
-    let others = trees.graft(source, base, &tables).await?;
+    let others = with_tables_of(trees, source, base, &torn).await?;
     match (trees.merge(base, others, destination, strategy).await?, strategy) {
         (MergeOutcome::Merged(tree), Strategy::DestinationWins) => Ok(tree),
-        (MergeOutcome::Merged(tree), Strategy::SourceWins) => Ok(trees.graft(tree, source, &tables).await?),
+        (MergeOutcome::Merged(tree), Strategy::SourceWins) => with_tables_of(trees, tree, source, &torn).await,
         (MergeOutcome::Merged(_), Strategy::Refuse) => Err(conflict(torn, Vec::new(), false)),
         (MergeOutcome::Conflicts { paths, more }, _) => Err(conflict(torn, paths, more)),
     }

@@ -6,13 +6,15 @@
 
 use std::collections::HashMap;
 
-use varve_model::{DELTA_LOG, Entry, KeyRange, LogFile, TreeId};
+use varve_model::{ACTIONS_FOLDER, DELTA_LOG, Entry, KeyRange, LogFile, TABLES_FOLDER, TreeId};
 use varve_ranges::{Comparison, Difference, Trees};
 
 use crate::{Listed, Result};
 
 /// Rows, and deletion vectors.
 const DATA_ENDINGS: [&str; 2] = [".parquet", ".bin"];
+/// They are no part of a table at the root.
+const OWN_FOLDERS: [&str; 2] = [ACTIONS_FOLDER, TABLES_FOLDER];
 
 pub(crate) struct Sides<'a> {
     pub trees: &'a Trees,
@@ -33,7 +35,8 @@ struct Footprint {
     rewrites_history: bool,
     /// It has changed one of the table's files that the other side has changed in another way.
     conflicts: bool,
-    /// The other side has the version before the first one that this side has added.
+    /// The other side has the version before the first one that this side has added, and this side has not cleaned a
+    /// different one away.
     continues_other: bool,
 }
 
@@ -53,6 +56,20 @@ impl Footprint {
 /// Each folder that a path is in, from the root down.
 fn folders(path: &str) -> impl Iterator<Item = &str> {
     [""].into_iter().chain(path.match_indices('/').map(|(at, _)| &path[..=at]))
+}
+
+/// A data file may have any name that a vacuum does not pass over.
+fn may_be_data(path: &str) -> bool {
+    path.split('/').all(|part| !part.is_empty() && (!part.starts_with(['_', '.']) || part.contains('=')))
+}
+
+/// `tree`, with what `other` has in the tables' folders.
+pub(crate) async fn with_tables_of(trees: &Trees, tree: TreeId, other: TreeId, folders: &[String]) -> Result<TreeId> {
+    let taken = trees.graft(tree, other, &Vec::from_iter(folders.iter().map(|it| KeyRange::prefix(it)))).await?;
+    match folders.iter().any(String::is_empty) {
+        true => Ok(trees.graft(taken, tree, &OWN_FOLDERS.map(KeyRange::prefix)).await?),
+        false => Ok(taken),
+    }
 }
 
 impl Sides<'_> {
@@ -102,11 +119,13 @@ impl Sides<'_> {
         let mut judged = HashMap::new();
         for listed in changes {
             let Listed::Key(path, Comparison { conflict, .. }) = listed else { continue };
-            for folder in folders(path) {
+            for folder in folders(path).take_while(|_| !OWN_FOLDERS.iter().any(|own| path.starts_with(own))) {
                 if !judged.contains_key(folder) {
-                    judged.insert(folder, self.tears(folder).await?);
+                    let is_untouched = self.trees.same(self.base, self.destination, KeyRange::prefix(folder)).await?;
+                    judged.insert(folder, if is_untouched { None } else { Some(self.tears(folder).await?) });
                 }
-                *conflict |= judged[folder];
+                let Some(tears) = judged[folder] else { break };
+                *conflict |= tears;
             }
         }
         Ok(())
@@ -128,10 +147,12 @@ impl Sides<'_> {
 
     async fn footprint(&self, folder: &str, side: TreeId, other: TreeId) -> Result<Footprint> {
         let (log, mut footprint, mut last_removed) = ([folder, DELTA_LOG].concat(), Footprint::default(), None);
+        let mut adds_checkpoint = false;
         let mut changes = self.trees.three_way(self.base, side, other, KeyRange::prefix(folder)).await?;
         while let Some(Comparison { change: Difference { path, left, right }, conflict }) = changes.next().await? {
             let in_log = path.strip_prefix(&log).filter(|name| !name.is_empty() && !name.ends_with('/'));
-            let is_data = DATA_ENDINGS.iter().any(|ending| path.ends_with(ending));
+            let is_data = DATA_ENDINGS.iter().any(|ending| path.ends_with(ending))
+                || (right.is_none() && may_be_data(&path[folder.len()..]));
             if Entry::alike(left.as_ref(), right.as_ref()) || !(in_log.is_some() || is_data) {
                 continue;
             }
@@ -139,20 +160,23 @@ impl Sides<'_> {
             footprint.removes_data |= in_log.is_none() && left.is_some();
             footprint.removes_from_log |= in_log.is_some() && right.is_none();
             footprint.adds_to_log |= in_log.is_some() && right.is_some();
-            if let Some(LogFile::Commit(version)) = in_log.and_then(LogFile::named) {
-                match (left, right) {
-                    (None, _) => footprint.commits.get_or_insert((version, version)).1 = version,
-                    (_, None) => last_removed = Some(version),
-                    _ => footprint.rewrites_history = true,
+            match (in_log.and_then(LogFile::named), left, right) {
+                (Some(LogFile::Commit(version)), None, _) => {
+                    footprint.commits.get_or_insert((version, version)).1 = version
                 }
+                (Some(LogFile::Commit(version)), _, None) => last_removed = Some(version),
+                (Some(LogFile::Commit(_)), ..) => footprint.rewrites_history = true,
+                (Some(LogFile::Checkpoint { .. }), _, Some(_)) => adds_checkpoint = true,
+                _ => {}
             }
         }
         if let Some(removed) = last_removed {
             footprint.rewrites_history |= self.first_commit(&log, side).await?.is_none_or(|first| first < removed);
         }
         if let Some(previous) = footprint.commits.and_then(|(first, _)| first.checked_sub(1)) {
-            footprint.continues_other =
-                self.trees.get(other, &(log + &LogFile::commit_name(previous))).await?.is_some();
+            let previous = log + &LogFile::commit_name(previous);
+            let (own, others) = futures::try_join!(self.trees.get(side, &previous), self.trees.get(other, &previous))?;
+            footprint.continues_other = others.is_some() && (own.is_some() || !adds_checkpoint);
         }
         Ok(footprint)
     }

@@ -63,8 +63,8 @@ fn path(levels: &[String], ending: &str) -> ObjectPath {
 
 fn check(what: &str, levels: Vec<String>) -> Result<Vec<String>, Invalid> {
     let refuse = |rule: &dyn fmt::Display| Err(Invalid::value(what, &levels.join("."), rule));
-    if levels.iter().any(|level| level.is_empty() || level.chars().any(char::is_control)) {
-        return refuse(&"no part of it may be empty, or hold a control character");
+    if levels.iter().any(|level| ["", ".", ".."].contains(&level.as_str()) || level.chars().any(char::is_control)) {
+        return refuse(&"no part of it may be empty, . or .., or hold a control character");
     }
     if stem(&levels).len() - TABLES_FOLDER.len() > TABLE_NAME_BYTES {
         return refuse(&format_args!("it may have {TABLE_NAME_BYTES} bytes in all, and a symbol counts as three"));
@@ -188,7 +188,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn a_path_gives_its_name_back(levels in prop::collection::vec("[a2E~./%é* ]{1,5}", 2..4)) {
+        fn a_path_gives_its_name_back(levels in prop::collection::vec("[a2E~./%é* ]{0,4}[aE~/]", 2..4)) {
             let table = TableName::of_levels(levels).unwrap();
             let namespace = table.namespace();
             prop_assert_eq!(table.path().as_str().parse(), Ok(table.clone()));

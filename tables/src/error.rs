@@ -4,13 +4,14 @@ use varve_model::{Invalid, NamespaceName, TableName};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// The first three are worded as Iceberg's own catalogs word them, since users and tools look for that.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the namespace {:?} does not exist", .0.to_string())]
+    #[error("Namespace does not exist: {0}")]
     NoNamespace(NamespaceName),
-    #[error("the table {:?} does not exist", .0.to_string())]
+    #[error("Table does not exist: {0}")]
     NoTable(TableName),
-    #[error("the {0} {1:?} already exists")]
+    #[error("{0} already exists: {1}")]
     Exists(&'static str, String),
     #[error("the namespace {:?} is not empty", .0.to_string())]
     NotEmpty(NamespaceName),

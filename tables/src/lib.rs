@@ -13,15 +13,10 @@ mod catalog;
 mod diff;
 mod error;
 pub mod iceberg;
+pub mod json;
 pub mod limits;
 
 pub use catalog::{Catalog, Paging, PropertyChanges, Table, TableChange};
 pub use diff::{Comparing, DiffSettings, Differs, Plugin, Subject, checkpoint_reader};
 pub use error::{Error, Result};
 pub use varve_proto::differ;
-
-/// For work that may take as long as a table's metadata is large.
-async fn apart<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| varve_engine::Error::Internal(format!("work on a table has failed: {error}")))?
-}

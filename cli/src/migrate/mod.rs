@@ -11,6 +11,7 @@ mod history;
 mod load;
 mod refs;
 mod settings;
+mod table_store;
 mod verify;
 
 use std::sync::Mutex;

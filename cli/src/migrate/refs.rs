@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use anyhow::{Context, bail};
 use reqwest::{Method, StatusCode};
 use serde_json::json;
+use varve_model::TABLE_STORE;
 
 use super::bytes::Loading;
 use super::load::Draft;
 use super::{Migration, changes};
-use crate::remote::{Ref, is_passing, status_of, unless};
+use crate::remote::{Ref, Repository, is_passing, status_of, unless};
 
-pub const HIDDEN_TOO: [(&str, &str); 1] = [("show_hidden", "true")];
 /// How often a branch is read, when it keeps changing meanwhile.
 const TRIES: usize = 3;
 
@@ -40,6 +40,14 @@ pub fn subject(kind: &str, name: &str) -> String {
     format!("{} {name:?}", if kind == "tags" { "tag" } else { "branch" })
 }
 
+/// Hidden ones too, but not the table store.
+pub async fn every_ref(repository: &Repository, kind: &str) -> anyhow::Result<Vec<Ref>> {
+    if kind == "tags" {
+        return repository.refs(kind, &[]).await;
+    }
+    Ok(repository.refs(kind, &[("show_hidden", "true")]).await?.into_iter().filter(|it| it.id != TABLE_STORE).collect())
+}
+
 fn advise(error: anyhow::Error) -> anyhow::Error {
     let is_changed = status_of(&error) == Some(StatusCode::CONFLICT) && error.to_string().contains("last migrated");
     if is_changed { error.context("it is left as it is, unless --overwrite is given") } else { error }
@@ -47,13 +55,14 @@ fn advise(error: anyhow::Error) -> anyhow::Error {
 
 impl Migration<'_> {
     pub(super) async fn migrate_refs(&self, default_branch: &str) -> anyhow::Result<Refs> {
-        let (tags, mut branches) =
-            (self.source.refs("tags", &[]).await?, self.source.refs("branches", &HIDDEN_TOO).await?);
+        let (tags, mut branches) = (every_ref(&self.source, "tags").await?, every_ref(&self.source, "branches").await?);
         let shown = HashSet::<_>::from_iter(self.source.refs("branches", &[]).await?.into_iter().map(|it| it.id));
         // Its history is the one that the others fork from. It is set last: until then the repository is bare.
         branches.sort_by_key(|branch| branch.id != default_branch);
         self.load_history(&Vec::from_iter(branches.iter().chain(&tags).map(|it| it.commit_id.as_str()))).await?;
 
+        // No ref may come before the files of its tables.
+        self.migrate_table_store().await?;
         // These go first, since their names may be in the way.
         self.delete_others("branches", &branches).await?;
         self.delete_others("tags", &tags).await?;
@@ -81,14 +90,15 @@ impl Migration<'_> {
                 None => refs.failed.push(("branches", name)),
             }
         }
+        // A table may have been written meanwhile.
+        self.migrate_table_store().await?;
         Ok(refs)
     }
 
     /// Those that the source no longer has. The gateway refuses for any that are its own, or have been changed there.
     async fn delete_others(&self, kind: &str, kept: &[Ref]) -> anyhow::Result<()> {
         let kept = HashSet::<_>::from_iter(kept.iter().map(|it| &it.id));
-        let query: &[_] = if kind == "branches" { &HIDDEN_TOO } else { &[] };
-        for other in self.target.refs(kind, query).await?.into_iter().filter(|it| !kept.contains(&it.id)) {
+        for other in every_ref(&self.target, kind).await?.into_iter().filter(|it| !kept.contains(&it.id)) {
             match self.send::<()>(Method::DELETE, &["migration", kind, &other.id], &[], &()).await {
                 Err(error) if matches!(status_of(&error), Some(StatusCode::CONFLICT | StatusCode::NOT_FOUND)) => {}
                 other_result => drop(self.or_problem(&subject(kind, &other.id), other_result)?),

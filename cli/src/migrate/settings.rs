@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::Migration;
-use super::refs::HIDDEN_TOO;
+use super::refs::every_ref;
 use crate::remote::{Repository, unless, with_json};
 
 /// In the repository's metadata. It keeps a migration out of a repository that is not its own.
@@ -68,7 +68,7 @@ impl Migration<'_> {
                 );
                 Ok(())
             }
-            _ if !self.target.refs("branches", &HIDDEN_TOO).await?.is_empty() => {
+            _ if !every_ref(&self.target, "branches").await?.is_empty() => {
                 bail!("Varve has a repository of that name, which no migration made")
             }
             _ => {

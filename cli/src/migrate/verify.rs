@@ -10,7 +10,7 @@ use reqwest::header::RANGE;
 use super::Migration;
 use super::address::may_lack_bytes;
 use super::changes::side_by_side;
-use super::refs::{HIDDEN_TOO, Migrated, Refs, subject};
+use super::refs::{Migrated, Refs, every_ref, subject};
 use crate::remote::{self, Ref, Repository, status_of};
 
 const NAMED_PATHS: usize = 3;
@@ -22,8 +22,8 @@ async fn is_clean(repository: &Repository, branch: &str) -> anyhow::Result<bool>
 /// By kind and name. They are listed, because lakeFS has tags that it cannot be asked for, such as `100%`.
 async fn heads(repository: &Repository) -> anyhow::Result<BTreeMap<(&'static str, String), String>> {
     let mut heads = BTreeMap::new();
-    for (kind, query) in [("branches", &HIDDEN_TOO[..]), ("tags", &[])] {
-        let refs = repository.refs(kind, query).await?;
+    for kind in ["branches", "tags"] {
+        let refs = every_ref(repository, kind).await?;
         heads.extend(refs.into_iter().map(|Ref { id, commit_id }| ((kind, id), commit_id)));
     }
     Ok(heads)

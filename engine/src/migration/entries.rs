@@ -5,10 +5,9 @@ use varve_model::{Attributes, COLLECTED_ADDRESS, Entry, Invalid, Named, ObjectPa
 use varve_proto::Provenance;
 use varve_ranges::Change;
 
+use super::LOOKUPS_AT_ONCE;
 use crate::link::check_claim;
 use crate::{Content, Engine, Error, Object, Place, Repository, Result, import};
-
-const LOOKUPS_AT_ONCE: usize = 32;
 
 pub struct MigratedObject {
     pub size: u64,

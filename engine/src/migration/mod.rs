@@ -6,20 +6,22 @@
 
 mod entries;
 
-use futures::stream;
+use futures::{StreamExt, TryStreamExt, stream};
 use varve_model::limits::{IDENTITY_NAME_BYTES, MIGRATED_CHANGES};
 use varve_model::{BranchName, Commit, CommitContent, CommitId, Invalid, Metadata, ObjectPath};
-use varve_model::{RepositoryName, TagName, TreeId, check_commit_text};
+use varve_model::{RepositoryName, TABLE_STORE, TagName, TreeId, check_commit_text};
 use varve_proto::command::Kind as Command;
-use varve_proto::load_page::{End, SetBranch};
+use varve_proto::load_page::{End, SetBranch, TableFiles};
 use varve_proto::migrate::{SetTag, Step};
 use varve_proto::query::Kind as Query;
 use varve_proto::{self as pb, Draft};
 
 pub use self::entries::{MigratedBytes, MigratedObject, StoredCopy};
-use crate::{Actor, Engine, Error, Repository, Result};
+use crate::table_entries::store_commit;
+use crate::{Actor, Engine, Error, Place, Repository, Result};
 
 const PARENTS: usize = 16;
+const LOOKUPS_AT_ONCE: usize = 32;
 
 pub struct MigratedPage {
     /// The commit that the changes are from, if not from nothing.
@@ -142,6 +144,9 @@ impl Engine {
         page: MigratedPage,
         last: Option<MigratedBranch>,
     ) -> Result<()> {
+        if branch.as_str() == TABLE_STORE {
+            return self.migrate_table_files(actor, name, branch, page).await;
+        }
         if page.base.is_none() {
             return Err(Invalid("a branch needs a commit".into()).into());
         }
@@ -151,6 +156,41 @@ impl Engine {
             let may_have_actions = repository.has_action_files(tree).await?;
             load.end = Some(End::Branch(SetBranch { name: branch.to_string(), hidden, may_have_actions, overwrite }));
         }
+        self.migrate(actor, repository.id, Step::Load(load)).await
+    }
+
+    /// The table store takes each page at once, beside what it has.
+    async fn migrate_table_files(
+        &self,
+        actor: &Actor,
+        name: &RepositoryName,
+        store: &BranchName,
+        page: MigratedPage,
+    ) -> Result<()> {
+        page.check()?;
+        let repository = self.open_repository(name).await?;
+        let claims =
+            page.changes.iter().map(|(path, new)| (path.clone(), new.as_ref().map(|it| (it.size, it.etag.clone()))));
+        let check = |(path, new): (ObjectPath, Option<(u64, String)>)| async move {
+            let old = match self.stat(name, &Place::Path(store.into(), path.clone())).await {
+                Err(Error::ObjectNotFound(_) | Error::RefNotFound(_)) => None,
+                found => Some(found?.entry),
+            };
+            match new.is_some_and(|new| old.is_none_or(|old| (old.size, old.etag) == new)) {
+                true => Ok(()),
+                false => Err(Error::Reserved(format!(
+                    "{:?} is a table's file, and is never replaced or removed",
+                    path.as_str()
+                ))),
+            }
+        };
+        stream::iter(Vec::from_iter(claims)).map(check).buffered(LOOKUPS_AT_ONCE).try_collect::<()>().await?;
+        let entries::Entries { changes, provenance, sources } =
+            self.migrated_entries(&repository, page.changes).await?;
+        let files =
+            changes.into_iter().map(|it| pb::Change { path: it.path, entry: it.entry.map(Into::into) }).collect();
+        let end = End::TableFiles(TableFiles { files, store_commit: Some(store_commit(TreeId::EMPTY)?.into()) });
+        let load = pb::LoadPage { provenance: Some(provenance), sources, end: Some(end), ..pb::LoadPage::default() };
         self.migrate(actor, repository.id, Step::Load(load)).await
     }
 

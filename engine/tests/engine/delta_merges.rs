@@ -54,6 +54,12 @@ impl World {
                 return Err(format!("{path} does not follow what is before it"));
             }
         }
+        let held = BTreeSet::from_iter(log(files, table).map(|(.., size)| (self.versions[size as usize].number, size)));
+        for (&(number, size), &(next_number, next)) in held.iter().zip(held.iter().skip(1)) {
+            if next_number <= number + 1 && self.versions[next as usize].previous != Some(size) {
+                return Err(format!("versions {number} and {next_number} are of different histories"));
+            }
+        }
         let mut live = last.iter().flat_map(|&size| &self.versions[size as usize].live);
         live.find(|path| !files.contains_key(*path)).map_or(Ok(last), |path| Err(format!("{path} is missing")))
     }

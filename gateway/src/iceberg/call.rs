@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{FromRequest, Request};
+use axum::extract::Request;
 use http::HeaderMap;
 use serde::de::DeserializeOwned;
 use varve_auth::{Action, Need, Visit};
 use varve_engine::Actor;
 use varve_model::{Invalid, NamespaceName, ObjectPath, TableName};
-use varve_tables::{Catalog, Paging};
+use varve_tables::limits::MESSAGE_VALUES;
+use varve_tables::{Catalog, Paging, json};
 
 use super::config::Warehouse;
 use super::{ROOT, Result};
 use crate::query::{Query, form_decode};
-use crate::rest::Payload;
+use crate::rest::{JSON_BYTES, parse_json, read_body};
 use crate::router::Shared;
 
 /// Between the levels of a namespace, in a URL.
@@ -66,9 +67,10 @@ impl<'a> Call<'a> {
     }
 
     pub async fn body<T: DeserializeOwned>(&self) -> Result<T> {
-        let mut request = Request::new(std::mem::take(&mut *self.body.lock()));
-        request.extensions_mut().insert(self.visit.clone());
-        Ok(Payload::<T>::from_request(request, &()).await?.0)
+        let body = std::mem::take(&mut *self.body.lock());
+        let body = read_body(&self.actor(), body, JSON_BYTES).await?;
+        json::check(&body, MESSAGE_VALUES).map_err(|cause| Invalid(format!("the body is too large: {cause}")))?;
+        Ok(parse_json(&body)?)
     }
 
     pub fn actor(&self) -> Actor {

@@ -26,9 +26,8 @@ async fn issue(visit: &Visit, request: Request) -> Result<Token> {
     let form = form.ok_or_else(|| Invalid(format!("the body must be a form of up to {BODY_BYTES} bytes")))?;
     let grant = form.get("grant_type").unwrap_or_default();
     if ![CLIENT_CREDENTIALS, EXCHANGE].contains(&grant) {
-        return Err(
-            Invalid::value("grant_type", grant, format_args!("it must be {CLIENT_CREDENTIALS} or {EXCHANGE}")).into()
-        );
+        // In a form that is badly joined, its value holds the secret.
+        return Err(Invalid(format!("grant_type must be {CLIENT_CREDENTIALS} or {EXCHANGE}")).into());
     }
     let header = head.headers.contains_key(AUTHORIZATION).then(|| Proof::of(visit, &head.headers)).transpose()?;
     Ok(match (form.get("client_id").zip(form.get("client_secret")), header, form.get("subject_token")) {

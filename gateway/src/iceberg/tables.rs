@@ -12,6 +12,7 @@ use varve_tables::{Table, TableChange};
 use super::Result;
 use super::call::Call;
 use crate::headers::{text, unquoted};
+use crate::rest::Failure;
 
 #[derive(Deserialize)]
 struct Identifier {
@@ -69,7 +70,7 @@ pub async fn register(call: Call<'_>) -> Result<Response> {
     let (name, repository) = (TableName::new(call.namespace()?, name)?, call.warehouse()?.repository);
     let catalog = call.allow([(WriteObject, name.path())]).await?;
     let place = catalog.place_of(&metadata_location)?;
-    let located = call.shared.engine.locate(&repository, &place).await?;
+    let located = call.shared.engine.locate(&repository, &place).await.map_err(Failure::from)?;
     call.visit.allow(ReadObject.on_object(&repository, located.path).at(&located.reference)).await?;
     let file = located.object().await?;
     Ok(view(&catalog.register_table(&call.actor(), &name, metadata_location, file, overwrite == Some(true)).await?))

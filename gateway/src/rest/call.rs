@@ -23,7 +23,7 @@ use crate::signed;
 pub const PAGE_ITEMS: usize = 1000;
 const DEFAULT_PAGE_ITEMS: usize = 100;
 /// Room for a thousand paths of the greatest length.
-const JSON_BYTES: usize = 8 << 20;
+pub const JSON_BYTES: usize = 8 << 20;
 
 /// A request from a known user, that has not been allowed yet.
 pub struct Asking {
@@ -263,14 +263,20 @@ impl<T: DeserializeOwned, S: Sync, const BYTES: usize> FromRequest<S> for Payloa
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let actor = request.extensions().get::<Arc<Visit>>().map(|visit| visit.actor(false)).unwrap_or_default();
-        let bytes = axum::body::to_bytes(request.into_body(), BYTES).await;
-        let bytes = bytes
-            .map_err(|error| Failure::bad_request(format!("cannot read a body of up to {BYTES} bytes: {error}")))?;
-        // It may have been long in coming.
-        actor.confirm().await?;
-        let json = if matches!(bytes.trim_ascii(), b"" | b"null") { b"{}" } else { &bytes[..] };
-        serde_json::from_slice(json)
-            .map(Self)
-            .map_err(|error| Failure::bad_request(format!("invalid JSON body: {error}")))
+        parse_json(&read_body(&actor, request.into_body(), BYTES).await?).map(Self)
     }
+}
+
+pub async fn read_body(actor: &Actor, body: axum::body::Body, most_bytes: usize) -> Result<bytes::Bytes> {
+    let bytes = axum::body::to_bytes(body, most_bytes).await;
+    let bytes = bytes
+        .map_err(|error| Failure::bad_request(format!("cannot read a body of up to {most_bytes} bytes: {error}")))?;
+    // It may have been long in coming.
+    actor.confirm().await?;
+    Ok(bytes)
+}
+
+pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    let json = if matches!(body.trim_ascii(), b"" | b"null") { b"{}" } else { body };
+    serde_json::from_slice(json).map_err(|error| Failure::bad_request(format!("invalid JSON body: {error}")))
 }

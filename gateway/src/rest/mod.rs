@@ -48,7 +48,7 @@ use http::StatusCode;
 use tower::ServiceExt;
 use utoipa_axum::router::OpenApiRouter;
 
-pub use self::call::Payload;
+pub use self::call::{JSON_BYTES, parse_json, read_body};
 pub use self::failure::Failure;
 use crate::router::Shared;
 

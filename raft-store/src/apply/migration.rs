@@ -2,12 +2,12 @@
 
 use std::io;
 
-use varve_proto::load_page::{End, SetBranch};
+use varve_proto::load_page::{End, SetBranch, TableFiles};
 use varve_proto::migrate::{SetTag, Step};
 use varve_proto::refusal::Reason;
 use varve_proto::{Branch, Cause, Commit, CreateBranch, Draft, LoadPage, Migrate, Repository, Tag};
 
-use super::{collection, reflog, refs, repositories};
+use super::{collection, reflog, refs, repositories, tables};
 use crate::keys;
 use crate::records::{Records, Result, refusal, required};
 use crate::transaction::Transaction;
@@ -54,7 +54,7 @@ fn finish(txn: &mut Transaction<'_>, repository: u64) -> io::Result<()> {
 }
 
 fn load(txn: &mut Transaction<'_>, repository: &Repository, page: LoadPage) -> Result<()> {
-    let (id, draft) = (repository.id, required(page.draft, "draft")?);
+    let (id, draft) = (repository.id, page.draft.unwrap_or_default());
     let key = keys::drafts(id).key(&page.name);
     // Either way, what the page was laid over has been a root all along.
     if page.previous.is_some() && page.previous != txn.get::<Draft>(&key)? {
@@ -73,6 +73,7 @@ fn load(txn: &mut Transaction<'_>, repository: &Repository, page: LoadPage) -> R
     txn.delete(key);
     match end {
         End::Branch(branch) => set_branch(txn, id, branch, draft),
+        End::TableFiles(TableFiles { files, store_commit }) => tables::add_files(txn, id, files, store_commit),
         // Gateways cache a commit for good, so the first to be loaded stands.
         End::Commit(commit) if txn.has(&keys::commits(id).key(hex::encode(&commit.id)))? => Ok(()),
         End::Commit(commit) => {
@@ -84,6 +85,7 @@ fn load(txn: &mut Transaction<'_>, repository: &Repository, page: LoadPage) -> R
 
 fn set_branch(txn: &mut Transaction<'_>, repository: u64, set: SetBranch, draft: Draft) -> Result<()> {
     let SetBranch { name, hidden, may_have_actions, overwrite } = set;
+    varve_proto::check_ref_name(&name)?;
     let mut branch = match txn.get::<Branch>(&keys::branches(repository).key(&name))? {
         None => {
             let create = CreateBranch { repository, name, commit: draft.base, hidden, needs_judging: false };

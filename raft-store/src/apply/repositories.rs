@@ -1,7 +1,7 @@
 //! A repository goes from initial to active to deleting. Only an active one can be seen or used, and in
 //! either other state a job stands ready to remove it, so no crash leaves half a repository.
 
-use varve_model::TreeId;
+use varve_model::{TABLE_STORE, TreeId};
 use varve_proto::refusal::Reason;
 use varve_proto::repository::State;
 use varve_proto::{
@@ -89,15 +89,18 @@ pub fn delete(txn: &mut Transaction<'_>, command: DeleteRepository) -> Result<()
     Ok(installation::catalog_changed(txn)?)
 }
 
-/// Whether it has at most one commit and one branch, no tag, and no object.
+/// Whether it has no tag and no object, and at most one commit and one branch beside the table store's.
 fn is_empty(txn: &Transaction<'_>, repository: &Repository) -> Result<bool> {
     let id = repository.id;
-    for (table, most) in [(keys::commits(id), 1), (keys::branches(id), 1), (keys::tags(id), 0)] {
+    let store: Option<Branch> = txn.get(&keys::branches(id).key(TABLE_STORE))?;
+    let refs = 1 + usize::from(store.is_some());
+    for (table, most) in [(keys::commits(id), refs), (keys::branches(id), refs), (keys::tags(id), 0)] {
         if txn.scan(table.all()).nth(most).transpose()?.is_some() {
             return Ok(false);
         }
     }
-    Ok(txn.first::<Branch>(keys::branches(id).all())?.is_none_or(|branch| {
+    let default = txn.get(&keys::branches(id).key(&repository.default_branch))?;
+    Ok(store.into_iter().chain(default).all(|branch| {
         [&branch.base, &branch.head_tree].iter().all(|tree| tree[..] == TreeId::EMPTY.0)
             && branch.generations().all(|generation| generation.writes == generation.deletes)
     }))

@@ -29,8 +29,16 @@ pub fn change(txn: &mut Transaction<'_>, command: ChangeTables) -> Result<()> {
         }
     }
     staging::save(txn, repository, &branch)?;
-    let mut store = store(txn, repository, required(store_commit, "the store's commit")?)?;
-    files.into_iter().for_each(|file| staging::write(txn, repository, &mut store, file));
+    add_files(txn, repository, files, store_commit)
+}
+
+pub fn add_files(txn: &mut Transaction<'_>, repository: u64, files: Vec<Change>, commit: Option<Commit>) -> Result<()> {
+    let mut store = store(txn, repository, required(commit, "the store's commit")?)?;
+    for file in files {
+        varve_proto::check_plain_write(TABLE_STORE, &file.path)?;
+        required(file.entry.as_ref(), "a file's entry")?;
+        staging::write(txn, repository, &mut store, file);
+    }
     staging::save(txn, repository, &store)
 }
 

@@ -6,6 +6,8 @@ use varve_model::{Invalid, ObjectPath, RepositoryName, TABLE_STORE, TABLES_FOLDE
 
 use crate::iceberg::Update;
 
+/// No S3 client could reach a longer one.
+const URL_BYTES: usize = 1100;
 const SCHEMES: [&str; 3] = ["s3", "s3a", "s3n"];
 /// The properties that make engines write somewhere else than under the table's location.
 pub const ELSEWHERE: [&str; 4] =
@@ -38,7 +40,8 @@ impl Store {
 
     pub fn holds(&self, url: &str) -> bool {
         let inside = || self.key(url)?.strip_prefix(TABLE_STORE)?.strip_prefix('/')?.strip_prefix(TABLES_FOLDER);
-        inside().is_some_and(|path| !path.is_empty() && path.split('/').all(|part| part != ".."))
+        let is_plain = |part: &str| !["", ".", ".."].contains(&part) && !part.chars().any(char::is_control);
+        url.len() <= URL_BYTES && inside().is_some_and(|path| path.trim_end_matches('/').split('/').all(is_plain))
     }
 
     pub fn check(&self, update: &Update) -> Result<(), Invalid> {
@@ -54,6 +57,10 @@ impl Store {
             Update::SetLocation { location } => check("location", location),
             Update::AddSnapshot { snapshot } => {
                 snapshot.manifest_list.iter().try_for_each(|it| check("manifest list", it))
+            }
+            Update::SetStatistics { statistics }
+            | Update::SetPartitionStatistics { partition_statistics: statistics } => {
+                check("statistics file", &statistics.statistics_path)
             }
             Update::SetProperties { updates } => {
                 ELSEWHERE.iter().try_for_each(|name| updates.get(*name).map_or(Ok(()), |url| check(name, url)))
@@ -77,6 +84,7 @@ mod tests {
             "s3://lake/_varve2/_varve_tables/a",
             "s3://lake/_varve/a",
             "s3://lake/_varve/_varve_tables/",
+            "s3://lake/_varve/_varve_tables//",
             "s3://lake/_varve/_varve_tables/../../main/a",
             "gs://lake/_varve/_varve_tables/a",
             "/lake/_varve/_varve_tables/a",

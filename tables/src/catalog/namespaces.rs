@@ -90,7 +90,7 @@ impl Catalog {
         let decide = || async {
             match self.require_namespace(name).await {
                 Err(Error::NoNamespace(_)) => Ok((write(name, None, properties.clone())?, ())),
-                other => other.and(Err(Error::Exists("namespace", name.to_string()))),
+                other => other.and(Err(Error::Exists("Namespace", name.to_string()))),
             }
         };
         self.change(actor, decide).await

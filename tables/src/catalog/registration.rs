@@ -9,10 +9,11 @@ use varve_model::{Invalid, TableName};
 use super::locations::{ELSEWHERE, Store};
 use super::tables::updated;
 use super::{Catalog, Table};
+use crate::Result;
 use crate::error::require;
 use crate::iceberg::{Metadata, Update};
+use crate::json::{self, apart};
 use crate::limits::METADATA_BYTES;
-use crate::{Result, apart};
 
 const GZIP_START: [u8; 2] = [0x1f, 0x8b];
 
@@ -29,13 +30,13 @@ fn inflated(file: Bytes) -> std::result::Result<Bytes, Invalid> {
 
 /// A table from outside the store writes its new files inside it. Its old ones are ordinary objects, which a clean-up
 /// would delete for every branch, so engines are told to do none.
-fn adopt(store: &Store, name: &TableName, location: String, file: Bytes) -> Result<(Outcome, Table)> {
-    let parse = |json: Bytes| Ok((Metadata::parse(&json)?, json));
-    let refuse = |cause: Invalid| Invalid::value("metadata file", &location, cause);
-    let (metadata, json) = inflated(file).and_then(parse).map_err(refuse)?;
+fn adopt(store: &Store, name: &TableName, location: String, json: Bytes) -> Result<(Outcome, Table)> {
+    let metadata = Metadata::parse(&json).map_err(|cause| Invalid::value("metadata file", &location, cause))?;
+    let lists = metadata.snapshots.iter().filter_map(|snapshot| snapshot.manifest_list.as_ref());
+    let statistics = metadata.statistics.iter().chain(&metadata.partition_statistics).map(|it| &it.statistics_path);
     let elsewhere = ELSEWHERE.iter().filter_map(|name| metadata.properties.get(*name));
     let mut updates = Vec::new();
-    if !elsewhere.chain([&location, &metadata.location]).all(|url| store.holds(url)) {
+    if !elsewhere.chain(lists).chain(statistics).chain([&location, &metadata.location]).all(|url| store.holds(url)) {
         updates = vec![
             Update::SetLocation { location: store.home(name, metadata.table_uuid.unwrap_or_default()) },
             Update::RemoveProperties { removals: ELSEWHERE.map(String::from).into() },
@@ -66,8 +67,10 @@ impl Catalog {
     ) -> Result<Table> {
         require!(file.entry.size <= METADATA_BYTES, "a metadata file may have {METADATA_BYTES} bytes");
         let (_, file) = self.engine.read_whole(file, METADATA_BYTES).await?;
-        let (store, owned) = (self.store(), name.clone());
-        let (outcome, table) = apart(move || adopt(&store, &owned, location, file)).await?;
+        let (store, owned, url) = (self.store(), name.clone(), location.clone());
+        let file =
+            apart(0, move || Ok(inflated(file).map_err(|cause| Invalid::value("metadata file", &url, cause))?)).await?;
+        let (outcome, table) = apart(json::values(&file), move || adopt(&store, &owned, location, file)).await?;
         let decide = || async {
             let found = if overwrite { self.find(name.path()).await?.map(|object| object.entry) } else { None };
             if found.is_none() {

@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use varve_engine::{Actor, Object, Outcome, TableEdit};
-use varve_model::{Attributes, Entry, ObjectPath, TableName, now_ms};
+use varve_model::{Attributes, Entry, Invalid, ObjectPath, TableName, now_ms};
 
 use super::locations::Store;
 use super::{Catalog, JSON};
 use crate::error::require;
 use crate::iceberg::{self, Metadata, NewTable, Requirement, Update};
-use crate::limits::{METADATA_BYTES, TABLES_IN_TRANSACTION, TRANSACTION_BYTES, UPDATES};
-use crate::{Error, Result, apart};
+use crate::json::{self, apart};
+use crate::limits::{METADATA_BYTES, METADATA_VALUES, TABLES_IN_TRANSACTION, TRANSACTION_BYTES};
+use crate::{Error, Result};
 
 const FORMAT: (&str, &str) = ("format", "iceberg");
 const LOCATION: &str = "metadata-location";
@@ -43,6 +44,10 @@ impl TableChange {
 }
 
 impl Table {
+    pub(crate) fn values(&self) -> usize {
+        json::values(&self.metadata)
+    }
+
     pub(crate) fn parse(&self) -> Result<Metadata> {
         Metadata::parse(&self.metadata)
             .map_err(|cause| Error::Unreadable(format!("{:?} is corrupt: {cause}", self.location)))
@@ -72,6 +77,8 @@ pub(super) fn updated(
     let table = Table { location: store.url(file.as_str()), metadata: metadata.into_json().into() };
     let fits = table.metadata.len() as u64 <= METADATA_BYTES;
     require!(fits, "the table's metadata would have more than {METADATA_BYTES} bytes: expire some of its snapshots");
+    json::check(&table.metadata, METADATA_VALUES)
+        .map_err(|cause| Invalid(format!("the table's metadata would be too large: {cause}")))?;
     Ok(Some((table.written(Some(file)), table)))
 }
 
@@ -88,6 +95,17 @@ fn decide(store: &Store, change: TableChange, current: Option<Table>) -> Result<
     requirements.iter().try_for_each(|requirement| requirement.check(&metadata))?;
     let changed = updated(store, &name, Some((&metadata, &current.location)), updates)?;
     Ok(changed.unwrap_or((Outcome::Unchanged, current)))
+}
+
+/// Its new files go under its new name, so that the policies about that name cover them. A location that a user has
+/// chosen stays.
+fn renamed(store: &Store, [from, to]: [TableName; 2], table: Table) -> Result<Outcome> {
+    let metadata = table.parse()?;
+    let id = metadata.table_uuid.unwrap_or_default();
+    let moving =
+        (metadata.location == store.home(&from, id)).then(|| Update::SetLocation { location: store.home(&to, id) });
+    let moved = updated(store, &to, Some((&metadata, &table.location)), moving.into_iter().collect())?;
+    Ok(moved.map_or_else(|| table.written(None), |(outcome, _)| outcome))
 }
 
 impl Catalog {
@@ -121,7 +139,7 @@ impl Catalog {
 
     pub(super) async fn require_room_for(&self, name: &TableName) -> Result<()> {
         self.require_namespace(&name.namespace()).await?;
-        self.find(name.path()).await?.map_or(Ok(()), |_| Err(Error::Exists("table", name.to_string())))
+        self.find(name.path()).await?.map_or(Ok(()), |_| Err(Error::Exists("Table", name.to_string())))
     }
 
     /// If it is only `staged`, the catalog stays as it is. Its writer may then store files, and creates the table with a
@@ -132,7 +150,7 @@ impl Catalog {
             let updates = new.into_updates(|id| store.home(&owned, id))?;
             decide(&store, TableChange { name: owned, requirements: Vec::new(), updates }, None)
         };
-        let (written, mut table) = apart(create).await?;
+        let (written, mut table) = apart(0, create).await?;
         let outcome = if staged { Outcome::Unchanged } else { written };
         let decide = || async {
             self.require_room_for(name).await?;
@@ -155,7 +173,8 @@ impl Catalog {
             None => return Err(Error::NoTable(change.name)),
         };
         let path = name.path();
-        let (outcome, table) = apart(move || decide(&store, change, current)).await?;
+        let values = current.as_ref().map_or(0, Table::values);
+        let (outcome, table) = apart(values, move || decide(&store, change, current)).await?;
         Ok((TableEdit { path, found, outcome }, table))
     }
 
@@ -163,12 +182,8 @@ impl Catalog {
     pub async fn change_tables(&self, actor: &Actor, changes: &[TableChange]) -> Result<Vec<Table>> {
         TableChange::check_count(changes.len())?;
         let mut names = BTreeSet::new();
-        for TableChange { name, requirements, updates } in changes {
+        for TableChange { name, .. } in changes {
             require!(names.insert(name), "the transaction names the table {:?} twice", name.to_string());
-            require!(
-                requirements.len() + updates.len() <= UPDATES,
-                "a change may have {UPDATES} updates and requirements"
-            );
         }
         let decide = || {
             let mut bytes = 0;
@@ -200,7 +215,9 @@ impl Catalog {
             let (entry, table) = self.read_table(from, self.require_table(from).await?).await?;
             self.require_room_for(to).await?;
             let removal = TableEdit { path: from.path(), found: Some(entry), outcome: Outcome::Removed };
-            Ok((vec![removal, TableEdit { path: to.path(), found: None, outcome: table.written(None) }], ()))
+            let (store, names) = (self.store(), [from.clone(), to.clone()]);
+            let outcome = apart(table.values(), move || renamed(&store, names, table)).await?;
+            Ok((vec![removal, TableEdit { path: to.path(), found: None, outcome }], ()))
         };
         self.change(actor, decide).await
     }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::differ::schema_change::Kind;
 use crate::differ::{PartitionChange, SchemaChange, TableDiff, table_diff};
+use crate::limits::DIFF_BYTES;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Column {
@@ -38,32 +39,48 @@ impl Column {
     }
 }
 
-fn compare(parent: &str, left: &[Column], right: &[Column], changes: &mut Vec<SchemaChange>) {
-    let change = |kind: Kind, column: &Column, before, after| SchemaChange {
-        kind: kind.into(),
-        column: [parent, &column.name].concat(),
-        before,
-        after,
-    };
-    let kept: HashSet<_> = right.iter().map(|column| &column.identity).collect();
-    let removed = left.iter().filter(|old| !kept.contains(&old.identity));
-    changes.extend(removed.map(|old| change(Kind::Removed, old, old.whole_type(), String::new())));
-    let earlier: HashMap<_, _> = left.iter().map(|column| (&column.identity, column)).collect();
-    for new in right {
-        let Some(old) = earlier.get(&new.identity) else {
-            changes.push(change(Kind::Added, new, String::new(), new.whole_type()));
-            continue;
-        };
-        if old.name != new.name {
-            changes.push(change(Kind::Renamed, new, old.name.clone(), new.name.clone()));
+#[derive(Default)]
+struct Changes {
+    found: Vec<SchemaChange>,
+    bytes: usize,
+    /// The names of the columns that the walk is inside, each with a dot.
+    parent: String,
+}
+
+impl Changes {
+    fn add(&mut self, kind: Kind, column: &Column, before: String, after: String) {
+        self.bytes += self.parent.len() + column.name.len() + before.len() + after.len();
+        if self.bytes <= DIFF_BYTES {
+            let column = [self.parent.as_str(), &column.name].concat();
+            self.found.push(SchemaChange { kind: kind.into(), column, before, after });
         }
-        if old.nullable != new.nullable {
-            changes.push(change(Kind::Nullability, new, old.nullability(), new.nullability()));
+    }
+
+    fn compare(&mut self, left: &[Column], right: &[Column]) {
+        let kept: HashSet<_> = right.iter().map(|column| &column.identity).collect();
+        for old in left.iter().filter(|old| !kept.contains(&old.identity)) {
+            self.add(Kind::Removed, old, old.whole_type(), String::new());
         }
-        if old.r#type == new.r#type {
-            compare(&format!("{parent}{}.", new.name), &old.members, &new.members, changes);
-        } else {
-            changes.push(change(Kind::Retyped, new, old.whole_type(), new.whole_type()));
+        let mut earlier: HashMap<_, _> = left.iter().map(|column| (&column.identity, column)).collect();
+        for new in right {
+            let Some(old) = earlier.remove(&new.identity) else {
+                self.add(Kind::Added, new, String::new(), new.whole_type());
+                continue;
+            };
+            if old.name != new.name {
+                self.add(Kind::Renamed, new, old.name.clone(), new.name.clone());
+            }
+            if old.nullable != new.nullable {
+                self.add(Kind::Nullability, new, old.nullability(), new.nullability());
+            }
+            if old.r#type != new.r#type {
+                self.add(Kind::Retyped, new, old.whole_type(), new.whole_type());
+                continue;
+            }
+            let outside = self.parent.len();
+            self.parent.extend([&new.name, "."]);
+            self.compare(&old.members, &new.members);
+            self.parent.truncate(outside);
         }
     }
 }
@@ -76,8 +93,12 @@ pub fn diff(left: Option<Shape>, right: Option<Shape>) -> TableDiff {
         _ => table_diff::Type::Changed,
     };
     let [left, right] = [left, right].map(Option::unwrap_or_default);
-    let mut diff = TableDiff { r#type: r#type.into(), ..TableDiff::default() };
-    compare("", &left.columns, &right.columns, &mut diff.schema_changes);
+    let mut changes = Changes::default();
+    changes.compare(&left.columns, &right.columns);
+    let mut diff = TableDiff { r#type: r#type.into(), schema_changes: changes.found, ..TableDiff::default() };
+    if changes.bytes > DIFF_BYTES {
+        diff.notes.push(format!("Only the first {DIFF_BYTES} bytes of the schema's changes are listed."));
+    }
     let (before, after) = (left.partitioning, right.partitioning);
     diff.partition_change = (before != after).then_some(PartitionChange { before, after });
     diff

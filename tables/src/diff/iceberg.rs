@@ -8,7 +8,8 @@ use super::Comparing;
 use super::columns::{self, Column, Shape};
 use crate::differ::{LogEntry, TableDiff};
 use crate::iceberg::{Member, Metadata, Snapshot};
-use crate::{Catalog, Error, Result, Table, apart};
+use crate::json::apart;
+use crate::{Catalog, Error, Result, Table};
 
 pub async fn diff(catalogs: [Catalog; 2], name: &TableName, comparing: &Comparing) -> Result<TableDiff> {
     let load = async |catalog: &Catalog| match catalog.table(name).await {
@@ -25,14 +26,16 @@ pub async fn diff(catalogs: [Catalog; 2], name: &TableName, comparing: &Comparin
     }
     let (after, amount) = (comparing.after.clone(), comparing.amount);
     let parse = |side: Option<Table>| side.map(|table| table.parse()).transpose();
-    apart(move || compare(parse(left)?.as_ref(), parse(right)?.as_ref(), &after, amount)).await
+    let values = left.iter().chain(&right).map(Table::values).sum();
+    apart(values, move || compare(parse(left)?.as_ref(), parse(right)?.as_ref(), &after, amount)).await
 }
 
 fn compare(left: Option<&Metadata>, right: Option<&Metadata>, after: &str, amount: usize) -> Result<TableDiff> {
     let related = left.zip(right).filter(|(left, right)| left.table_uuid == right.table_uuid);
     // Since they parted, the two may have given one id to different columns.
-    let shared = related.iter().flat_map(|(left, right)| left.schemas.iter().filter(|it| right.schemas.contains(it)));
-    let last_shared_id = shared.map(|schema| schema.last_id()).max().unwrap_or(-1);
+    let shared =
+        related.iter().flat_map(|(left, right)| left.schemas_beside(right)).filter(|(_, is_shared)| *is_shared);
+    let last_shared_id = shared.map(|(schema, _)| schema.last_id()).max().unwrap_or(-1);
     let shape = |side: Option<&Metadata>| side.map(|table| shape(table, last_shared_id)).transpose();
     let mut diff = columns::diff(shape(left)?, shape(right)?);
     count_rows([left, right].map(|side| side?.current_snapshot()), &mut diff);

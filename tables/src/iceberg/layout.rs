@@ -7,9 +7,12 @@ use varve_model::Invalid;
 
 use super::{Member, Schema, Type, or_empty};
 use crate::error::require;
+use crate::limits::PARTITION_FIELDS;
 
 /// What a table's last partition id is before it has any.
 pub const BEFORE_PARTITION_IDS: i32 = 999;
+/// Many fields may have one source.
+const DESCRIBED_NAME_BYTES: usize = 4096;
 const DROPPED: &str = "void";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -101,6 +104,7 @@ impl PartitionSpec {
 
     /// Gives an id to each field that has none, and returns the table's new last one.
     pub(super) fn number_fields(&mut self, last_id: i32) -> Result<i32, Invalid> {
+        require!(self.fields.len() <= PARTITION_FIELDS, "a partition spec may have {PARTITION_FIELDS} fields");
         let mut last_id = self.fields.iter().filter_map(|field| field.field_id).fold(last_id, i32::max);
         let (mut ids, mut names) = (HashSet::new(), HashSet::new());
         for PartitionField { name, field_id, .. } in &mut self.fields {
@@ -125,6 +129,7 @@ impl PartitionSpec {
     pub fn describe(&self, schema: &Schema) -> Vec<String> {
         let describe = |PartitionField { name, transform, source_id, .. }: &PartitionField| {
             let source = schema.name_of(*source_id).unwrap_or_else(|| name.clone());
+            let source = source[..source.floor_char_boundary(DESCRIBED_NAME_BYTES)].to_owned();
             if transform == "identity" { source } else { format!("{transform}({source})") }
         };
         self.fields.iter().filter(|field| field.transform != DROPPED).map(describe).collect()

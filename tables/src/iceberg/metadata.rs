@@ -1,6 +1,6 @@
 //! A table's metadata file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use super::layout::BEFORE_PARTITION_IDS;
 use super::snapshots::{MAIN, SnapshotLogEntry, SnapshotRef, Statistics};
 use super::{OtherFields, PartitionSpec, Properties, Schema, Snapshot, SortOrder, or_empty};
 use crate::error::require;
+use crate::limits::METADATA_VALUES;
 
 pub const FORMAT_VERSIONS: std::ops::RangeInclusive<u8> = 1..=3;
 pub const DEFAULT_FORMAT_VERSION: u8 = 2;
@@ -108,6 +109,7 @@ impl Metadata {
     }
 
     pub fn parse(json: &[u8]) -> Result<Self, Invalid> {
+        crate::json::check(json, METADATA_VALUES)?;
         let table = serde_json::from_slice(json).or_else(|_| with_lists(json).and_then(serde_json::from_value));
         let mut table: Self = table.map_err(|error| Invalid(format!("it is not Iceberg table metadata: {error}")))?;
         table.others.retain(|name, _| name != "schema" && name != "partition-spec");
@@ -140,6 +142,19 @@ impl Metadata {
         found.ok_or_else(|| {
             Invalid(format!("the table has no schema {}, to be its current one", self.current_schema_id))
         })
+    }
+
+    /// Each of its schemas, and whether `other` has the same one under that id.
+    pub fn schemas_beside<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a Schema, bool)> {
+        let others: HashMap<_, _> = other.schemas.iter().map(|schema| (schema.schema_id, schema)).collect();
+        self.schemas.iter().map(move |schema| (schema, others.get(&schema.schema_id) == Some(&schema)))
+    }
+
+    /// How many items an update may have to pass.
+    pub(super) fn items(&self) -> usize {
+        let of_layout = self.schemas.len() + self.partition_specs.len() + self.sort_orders.len();
+        let of_snapshots = self.snapshots.len() + self.refs.len() + self.snapshot_log.len();
+        of_layout + of_snapshots + self.statistics.len() + self.partition_statistics.len() + self.encryption_keys.len()
     }
 
     pub fn spec(&self) -> Result<&PartitionSpec, Invalid> {

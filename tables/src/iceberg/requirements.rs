@@ -43,18 +43,18 @@ fn same<T: PartialEq + Display>(what: &str, expected: Option<T>, found: Option<T
         return Ok(());
     }
     let [expected, found] = [expected, found].map(|it| it.map_or("none".to_owned(), |it| it.to_string()));
-    Err(Error::Outdated(format!("Requirement failed: {what} changed: expected {expected}, found {found}")))
+    Err(Error::Outdated(format!("Requirement failed: {what}: expected {expected}, found {found}")))
 }
 
 impl Requirement {
     /// For a table that exists.
     pub fn check(&self, table: &Metadata) -> Result<()> {
-        let id = |what, expected: &i32, found| same(what, Some(*expected), Some(found));
+        let id = |what, expected: &i32, found| same(&format!("{what} changed"), Some(*expected), Some(found));
         match self {
             Self::AssertCreate => Err(Error::Outdated("Requirement failed: table already exists".into())),
-            Self::AssertTableUuid { uuid } => same("the table's UUID", Some(*uuid), table.table_uuid),
+            Self::AssertTableUuid { uuid } => same("UUID does not match", Some(*uuid), table.table_uuid),
             Self::AssertRefSnapshotId { r#ref: name, snapshot_id } => {
-                same(&format!("the snapshot of {name:?}"), *snapshot_id, table.head(name))
+                same(&format!("the snapshot of {name:?} has changed"), *snapshot_id, table.head(name))
             }
             Self::AssertLastAssignedFieldId { last_assigned_field_id: expected } => {
                 id("last assigned field id", expected, table.last_column_id)

@@ -5,6 +5,7 @@ use varve_model::Invalid;
 
 use super::{OtherFields, or_empty};
 use crate::error::require;
+use crate::json::NameOr;
 
 /// Higher ids belong to metadata columns.
 const LAST_FIELD_ID: i32 = i32::MAX - 200;
@@ -38,18 +39,68 @@ pub struct Field {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "a field's type must be a name, or a whole struct, list or map")]
+#[serde(untagged, try_from = "NameOr<Parts>")]
 pub enum Type {
     Primitive(String),
     Nested(Box<Nested>),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase", rename_all_fields = "kebab-case")]
 pub enum Nested {
     Struct { fields: Vec<Field> },
     List { element_id: i32, element: Type, element_required: bool },
     Map { key_id: i32, key: Type, value_id: i32, value: Type, value_required: bool },
+}
+
+/// Of any nested type, read in one pass.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Parts {
+    r#type: String,
+    fields: Option<Vec<Field>>,
+    element_id: Option<i32>,
+    element: Option<Type>,
+    element_required: Option<bool>,
+    key_id: Option<i32>,
+    key: Option<Type>,
+    value_id: Option<i32>,
+    value: Option<Type>,
+    value_required: Option<bool>,
+}
+
+impl Parts {
+    fn join(self) -> Option<Nested> {
+        Some(match self.r#type.as_str() {
+            "struct" => Nested::Struct { fields: self.fields? },
+            "list" => Nested::List {
+                element_id: self.element_id?,
+                element: self.element?,
+                element_required: self.element_required?,
+            },
+            "map" => Nested::Map {
+                key_id: self.key_id?,
+                key: self.key?,
+                value_id: self.value_id?,
+                value: self.value?,
+                value_required: self.value_required?,
+            },
+            _ => return None,
+        })
+    }
+}
+
+impl TryFrom<NameOr<Parts>> for Type {
+    type Error = &'static str;
+
+    fn try_from(given: NameOr<Parts>) -> Result<Self, Self::Error> {
+        match given {
+            NameOr::Name(name) => Ok(Self::Primitive(name)),
+            NameOr::Object(parts) => {
+                Ok(Self::Nested(parts.join().ok_or("a nested type must be a whole struct, list or map")?.into()))
+            }
+        }
+    }
 }
 
 /// A struct's field, a list's element, or a map's key or value.

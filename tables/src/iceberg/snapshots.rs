@@ -67,7 +67,7 @@ pub struct SnapshotLogEntry {
 #[serde(rename_all = "kebab-case")]
 pub struct Statistics {
     pub snapshot_id: i64,
-    statistics_path: String,
+    pub statistics_path: String,
     file_size_in_bytes: i64,
     #[serde(flatten)]
     others: OtherFields,

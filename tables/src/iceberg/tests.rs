@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, from_value, json};
 
 use super::{Metadata, NewTable, Requirement, apply};
+use crate::limits::UPDATES;
 use crate::{Error, Result};
 
 const NOW_MS: i64 = 1_800_000_000_000;
@@ -181,6 +182,15 @@ fn the_snapshot_log_has_what_readers_saw_in_order_and_with_no_gap() {
         change(&table, [set_ref("old", "tag", 3), json!({ "action": "remove-snapshots", "snapshot-ids": [3] })]);
     let table = table.unwrap();
     assert_eq!((logged(&table), table.refs.len()), (vec![(4, 3), (5, 30_000)], 1));
+}
+
+#[test]
+fn snapshots_that_expire_one_by_one_count_as_one_update() {
+    let table = change(&table(2), [append(1), append(2)].concat()).unwrap();
+    let remove = |id| json!({ "action": "remove-snapshots", "snapshot-ids": [id] });
+    let left = change(&table, Vec::from_iter((2..=UPDATES + 2).map(remove))).unwrap();
+    assert_eq!(left.snapshot_ids(), [1].into());
+    assert_invalid(change(&table, vec![set_ref("main", "branch", 1); UPDATES + 1]), "may have 10000 updates");
 }
 
 #[test]

@@ -12,6 +12,7 @@ use super::snapshots::{MAIN, SnapshotLogEntry, SnapshotRef, Statistics};
 use super::{Metadata, PartitionSpec, Properties, Schema, Snapshot, SortOrder};
 use crate::Result;
 use crate::error::require;
+use crate::limits::{UPDATE_STEPS, UPDATES};
 
 /// In place of an id, it means the one that the same change has last added.
 pub const LAST_ADDED: i32 = -1;
@@ -172,7 +173,7 @@ impl Draft {
             Update::RemoveSnapshotRef { ref_name } => _ = table.refs.remove(&ref_name),
             Update::SetLocation { location } => table.location = location.trim_end_matches('/').to_owned(),
             Update::SetProperties { updates } => table.properties.extend(updates),
-            Update::RemoveProperties { removals } => table.properties.retain(|name, _| !removals.contains(name)),
+            Update::RemoveProperties { removals } => removals.iter().for_each(|name| _ = table.properties.remove(name)),
             Update::SetStatistics { statistics: new } => replace(&mut table.statistics, new.snapshot_id, Some(new)),
             Update::RemoveStatistics { snapshot_id } => replace(&mut table.statistics, snapshot_id, None),
             Update::SetPartitionStatistics { partition_statistics: new } => {
@@ -220,8 +221,8 @@ impl Draft {
 fn check(table: &Metadata, before: &Metadata) -> std::result::Result<(), Invalid> {
     table.check_links()?;
     require!(!table.location.is_empty(), "the table has no location");
-    let mut added = table.schemas.iter().filter(|schema| !before.schemas.contains(schema));
-    added.try_for_each(|schema| schema.check(table.format_version))?;
+    let mut added = table.schemas_beside(before).filter(|(_, is_old)| !is_old);
+    added.try_for_each(|(schema, _)| schema.check(table.format_version))?;
     let layout = |it: &Metadata| (it.current_schema_id, it.default_spec_id, it.default_sort_order_id);
     if layout(table) != layout(before) {
         table.spec()?.check(table.schema()?)?;
@@ -245,13 +246,25 @@ fn log_current_snapshot(table: &mut Metadata, before: &Metadata, now_ms: i64) {
 }
 
 /// `base` is the table and its file, unless the updates create it. The result is `None` if they change nothing.
-pub fn apply(base: Option<(&Metadata, &str)>, updates: Vec<Update>, now_ms: i64) -> Result<Option<Metadata>> {
+pub fn apply(base: Option<(&Metadata, &str)>, mut updates: Vec<Update>, now_ms: i64) -> Result<Option<Metadata>> {
     let first_version = updates.iter().find_map(|update| match update {
         Update::UpgradeFormatVersion { format_version } => Some(*format_version),
         _ => None,
     });
     let blank = Metadata::blank(first_version.unwrap_or(DEFAULT_FORMAT_VERSION));
     let before = base.map_or(&blank, |(table, _)| table);
+    // Some engines expire each snapshot with an update of its own.
+    updates.dedup_by(|next, last| {
+        let (Update::RemoveSnapshots { snapshot_ids: next }, Update::RemoveSnapshots { snapshot_ids: last }) =
+            (next, last)
+        else {
+            return false;
+        };
+        last.extend(next.drain());
+        true
+    });
+    let most = UPDATES.min(UPDATE_STEPS / before.items().max(1));
+    require!(updates.len() <= most, "one change to this table may have {most} updates");
     let mut draft = Draft { table: before.clone(), added_schema: None, added_spec: None, added_order: None };
     updates.into_iter().try_for_each(|update| draft.apply(update))?;
     let mut table = draft.table;

@@ -8,6 +8,9 @@ use serde_json::Value;
 use crate::differ::LogEntry;
 use crate::iceberg::or_empty;
 
+/// No file that a writer makes has a longer name.
+const NAME_CHARACTERS: usize = 255;
+
 /// A hash of a data file's path and its deletion vector, which together are what a log adds and removes.
 pub type FileKey = [u64; 2];
 
@@ -19,7 +22,7 @@ pub enum Action {
     Metadata(Box<Metadata>),
     Protocol(Box<Protocol>),
     Info(Box<Info>),
-    /// Another file of the same checkpoint.
+    /// The name of another file of the same checkpoint.
     Sidecar(String),
 }
 
@@ -86,6 +89,11 @@ impl DataFile {
         percent_encoding::percent_decode_str(&self.path).decode_utf8_lossy().into()
     }
 
+    /// Its path may be a URL, with whichever branch it was written on.
+    fn name(&self) -> String {
+        self.decoded_path().rsplit('/').next().unwrap_or_default().chars().take(NAME_CHARACTERS).collect()
+    }
+
     fn key(&self) -> FileKey {
         let vector = self.deletion_vector.as_ref().map(|it| (&it.storage_type, &it.path_or_inline_dv, it.offset));
         let hash = blake3::hash(format!("{}\0{vector:?}", self.decoded_path()).as_bytes());
@@ -108,7 +116,7 @@ impl Line {
             self.meta_data.map(Action::Metadata),
             self.protocol.map(Action::Protocol),
             self.commit_info.map(Action::Info),
-            self.sidecar.map(|file| Action::Sidecar(file.decoded_path())),
+            self.sidecar.map(|file| Action::Sidecar(file.name())),
         ];
         actions.into_iter().flatten()
     }

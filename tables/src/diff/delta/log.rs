@@ -89,12 +89,14 @@ impl Log {
         both.take_while(|(_, own, others)| own == others).last().map(|(version, ..)| version)
     }
 
-    /// The first version that `left` lacks, and why earlier ones may be missing, if they may. `left` is the same table.
-    pub fn own_history(&self, left: Option<&Self>) -> (u64, Option<String>) {
+    /// The first version that `left` lacks, and why earlier ones may be missing, if they may. A table that has been
+    /// replaced has another id, and may go on with the same log.
+    pub fn own_history(&self, left: Option<&Self>, has_same_id: bool) -> (u64, Option<String>) {
         if let Some(shared) = left.and_then(|left| self.last_shared(left)) {
             return (shared + 1, None);
         }
-        let firsts = [("left", left.map_or(0, Self::first_commit)), ("right", self.first_commit())];
+        let firsts =
+            [("left", left.filter(|_| has_same_id).map_or(0, Self::first_commit)), ("right", self.first_commit())];
         let (side, first) = firsts.into_iter().max_by_key(|(_, first)| *first).unwrap_or_default();
         let note = format!("The {side}'s history before version {first} has been cleaned away, so it is not compared.");
         (first, (first > 0).then_some(note))
@@ -153,7 +155,7 @@ mod tests {
         ] {
             let open =
                 |commits: &str| log(commits, &[&format!("{}.checkpoint.parquet", commits.len() - 1)]).unwrap().unwrap();
-            let (own, cleaned) = open(right).own_history(Some(&open(left)));
+            let (own, cleaned) = open(right).own_history(Some(&open(left)), true);
             let found = (own, cleaned.is_some(), open(left).ends_as(&open(right)));
             assert_eq!(found, (first, is_cleaned, is_same), "{left:?} to {right:?}");
         }

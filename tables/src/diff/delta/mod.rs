@@ -48,7 +48,7 @@ pub async fn diff([left_folder, right_folder]: [Folder<'_>; 2], comparing: &Comp
         diff.notes.push("A catalog manages the table, and may hold commits that are not in its log yet.".into());
     }
     let Some(right) = right else { return Ok(diff) };
-    let (first, cleaned) = right.own_history(left.as_ref().filter(|_| left_state.id == right_state.id));
+    let (first, cleaned) = right.own_history(left.as_ref(), left_state.id == right_state.id);
     diff.history_truncated = cleaned.is_some();
     diff.notes.extend(cleaned);
     let first = first.max(after.map_or(0, |after| after.saturating_add(1)));

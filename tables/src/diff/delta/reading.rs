@@ -13,8 +13,8 @@ use super::actions::{Action, Line};
 use super::checkpoint_reader::{self, Report};
 use super::log::corrupt;
 use crate::diff::folder::{File, Folder};
-use crate::limits::{ACTION_BYTES, CHECKPOINT_BYTES};
-use crate::{Error, Result};
+use crate::limits::{ACTION_BYTES, CHECKPOINT_BYTES, MESSAGE_VALUES};
+use crate::{Error, Result, json};
 
 /// Gives each action to `take`, until that returns false.
 pub async fn read(folder: &Folder<'_>, file: &File, mut take: impl FnMut(Action) -> bool) -> Result<()> {
@@ -82,6 +82,7 @@ async fn each_line(
             continue;
         }
         count += 1;
+        json::check(line.as_bytes(), MESSAGE_VALUES).map_err(|cause| fault(format!("line {number}: {cause}")))?;
         if !take(&line).map_err(|error| fault(format!("line {number} is no action: {error}")))? {
             break;
         }

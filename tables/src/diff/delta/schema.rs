@@ -1,38 +1,26 @@
 //! A Delta table's schema, which its log holds as JSON inside a string.
 
 use serde::Deserialize;
+use varve_model::Invalid;
 
 use crate::diff::columns::Column;
+use crate::json::{self, NameOr};
+use crate::limits::METADATA_VALUES;
+
+type Type = NameOr<Box<Nested>>;
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "a type must be a name, or a whole struct, array or map")]
-enum Type {
-    Primitive(String),
-    Nested(Box<Nested>),
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "lowercase", rename_all_fields = "camelCase")]
-enum Nested {
-    Struct(Struct),
-    Array {
-        element_type: Type,
-        contains_null: bool,
-    },
-    Map {
-        key_type: Type,
-        value_type: Type,
-        value_contains_null: bool,
-    },
-    /// One of Spark's own, with the type that it is stored as.
-    Udt {
-        sql_type: Type,
-    },
-}
-
-#[derive(Deserialize)]
-struct Struct {
-    fields: Vec<Field>,
+#[serde(rename_all = "camelCase")]
+struct Nested {
+    r#type: String,
+    fields: Option<Vec<Field>>,
+    element_type: Option<Type>,
+    contains_null: Option<bool>,
+    key_type: Option<Type>,
+    value_type: Option<Type>,
+    value_contains_null: Option<bool>,
+    /// What one of Spark's own types is stored as.
+    sql_type: Option<Type>,
 }
 
 #[derive(Deserialize)]
@@ -50,33 +38,33 @@ struct Mapping {
     physical_name: Option<String>,
 }
 
-fn column(name: &str, r#type: Type, nullable: bool) -> Column {
+fn of_field(Field { name, r#type, nullable, metadata }: Field) -> Option<Column> {
+    let column = column(&name, r#type, nullable)?;
+    Some(Column { identity: metadata.and_then(|it| it.physical_name).unwrap_or(name), ..column })
+}
+
+/// `None` if a nested type lacks a part.
+fn column(name: &str, r#type: Type, nullable: bool) -> Option<Column> {
     let (r#type, members) = match r#type {
-        Type::Primitive(name) => (name, Vec::new()),
-        Type::Nested(nested) => match *nested {
-            Nested::Struct(fields) => ("struct".into(), fields.into_columns()),
-            Nested::Array { element_type, contains_null } => {
-                ("array".into(), vec![column("element", element_type, contains_null)])
-            }
-            Nested::Map { key_type, value_type, value_contains_null } => {
-                ("map".into(), vec![column("key", key_type, false), column("value", value_type, value_contains_null)])
-            }
-            Nested::Udt { sql_type } => return column(name, sql_type, nullable),
-        },
+        NameOr::Name(name) => (name, Vec::new()),
+        NameOr::Object(it) => {
+            let members = match it.r#type.as_str() {
+                "struct" => it.fields?.into_iter().map(of_field).collect::<Option<_>>()?,
+                "array" => vec![column("element", it.element_type?, it.contains_null?)?],
+                "map" => {
+                    vec![column("key", it.key_type?, false)?, column("value", it.value_type?, it.value_contains_null?)?]
+                }
+                _ => return column(name, it.sql_type?, nullable),
+            };
+            (it.r#type, members)
+        }
     };
-    Column { identity: name.to_owned(), name: name.to_owned(), r#type, nullable, members }
+    Some(Column { identity: name.to_owned(), name: name.to_owned(), r#type, nullable, members })
 }
 
-impl Struct {
-    fn into_columns(self) -> Vec<Column> {
-        let of_field = |Field { name, r#type, nullable, metadata }| {
-            let column = column(&name, r#type, nullable);
-            Column { identity: metadata.and_then(|it| it.physical_name).unwrap_or(name), ..column }
-        };
-        self.fields.into_iter().map(of_field).collect()
-    }
-}
-
-pub fn columns(schema: &str) -> serde_json::Result<Vec<Column>> {
-    serde_json::from_str(schema).map(Struct::into_columns)
+pub fn columns(schema: &str) -> Result<Vec<Column>, Invalid> {
+    json::check(schema.as_bytes(), METADATA_VALUES)?;
+    let whole = serde_json::from_str(schema).map_err(|error| Invalid(error.to_string()))?;
+    let members = column("", NameOr::Object(whole), false).map(|whole| whole.members);
+    members.ok_or_else(|| Invalid("a nested type must be a whole struct, array or map".into()))
 }

@@ -1,6 +1,6 @@
 //! A table as its log leaves it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use varve_model::DELTA_LOG;
@@ -11,7 +11,7 @@ use super::reading::read;
 use super::{FILES_AT_A_TIME, schema};
 use crate::diff::columns::Shape;
 use crate::diff::folder::{File, Folder};
-use crate::limits::COUNTED_FILES;
+use crate::limits::{COUNTED_FILES, SIDECAR_FILES};
 use crate::{Error, Result};
 
 const READER_VERSION: u32 = 3;
@@ -40,7 +40,8 @@ struct Replay {
     files: Files,
     metadata: Option<Box<Metadata>>,
     protocol: Option<Box<Protocol>>,
-    sidecars: Vec<String>,
+    /// It stops growing once it is past the limit.
+    sidecars: BTreeSet<String>,
 }
 
 impl Replay {
@@ -55,19 +56,23 @@ impl Replay {
             Action::Remove(key) => _ = files.rows.remove(&key),
             Action::Metadata(metadata) => self.metadata = Some(metadata),
             Action::Protocol(protocol) => self.protocol = Some(protocol),
-            Action::Sidecar(path) => self.sidecars.push(path),
-            Action::Info(_) => {}
+            Action::Sidecar(name) if self.sidecars.len() <= SIDECAR_FILES => _ = self.sidecars.insert(name),
+            Action::Sidecar(_) | Action::Info(_) => {}
         }
-        self.sidecars.len() <= crate::limits::LOG_FILES
+        true
     }
 
     async fn checkpoint(&mut self, folder: &Folder<'_>, parts: &[File]) -> Result<()> {
         for part in parts {
             read(folder, part, |action| self.take(action)).await?;
         }
-        for named in std::mem::take(&mut self.sidecars) {
-            // It may be named by a URL, with whichever branch it was written on.
-            let path = [DELTA_LOG, SIDECARS, named.rsplit('/').next().unwrap_or_default()].concat();
+        if self.sidecars.len() > SIDECAR_FILES {
+            return Err(Error::Unreadable(format!(
+                "the checkpoint of {folder} has more than {SIDECAR_FILES} sidecar files"
+            )));
+        }
+        for name in std::mem::take(&mut self.sidecars) {
+            let path = [DELTA_LOG, SIDECARS, &name].concat();
             let entry =
                 folder.find(&path).await?.ok_or_else(|| corrupt(folder, format_args!("{path:?} is missing")))?;
             read(folder, &File::new(path, entry), |action| self.take(action)).await?;
@@ -94,7 +99,7 @@ async fn read_if_small(folder: &Folder<'_>, file: &File) -> Result<Option<Vec<Ac
     }
     let mut actions = Vec::new();
     let keep = |action| {
-        actions.push(action);
+        actions.extend(Some(action).filter(|action| !matches!(action, Action::Info(_))));
         true
     };
     read(folder, file, keep).await?;
