@@ -94,11 +94,12 @@ def test_the_store_is_only_added_to(lake, repo):
             {"json": {"source": file, "destination": f"{file}2", "type": "object"}},
         ),
         ("POST", f"/branches/{STORE}/objects", {"path": "plain", "body": b"1", "headers": BINARY}),
-        ("POST", f"/branches/{STORE}/objects", {"path": file, "body": b"1", "headers": BINARY, "force": True}),
         ("POST", "/tags", {"json": {"id": STORE, "ref": "main"}}),
         ("POST", "/branches", {"json": {"name": f"{STORE}/{FOLDER}sales", "source": "main"}}),
     ]:
         reserved(repo.call(method, route, 403, **request))
+    forced = repo.call("POST", f"/branches/{STORE}/objects", 403, path=file, body=b"1", headers=BINARY, force=True)
+    assert "never replaced" in forced["message"]
     with s3_error(403, "AccessDenied"):
         lake.s3.put_object(**at, Body=b"other bytes")
     # An engine may send a file twice, and may clean up.

@@ -3,7 +3,6 @@
 use std::future::ready;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use reqwest::StatusCode;
 use serde_json::json;
 use varve_model::TABLE_STORE;
 
@@ -11,10 +10,11 @@ use super::Migration;
 use super::bytes::Loading;
 use super::changes::{self, Pages};
 use super::load::Draft;
-use crate::remote::{Ref, Repository, unless};
+use crate::remote::Repository;
 
 async fn has_store(repository: &Repository) -> anyhow::Result<bool> {
-    Ok(unless(StatusCode::NOT_FOUND, repository.get::<Ref>(&["branches", TABLE_STORE], &[]).await)?.is_some())
+    let found = repository.refs("branches", &[("show_hidden", "true"), ("prefix", TABLE_STORE)]).await?;
+    Ok(found.iter().any(|branch| branch.id == TABLE_STORE))
 }
 
 impl Migration<'_> {
