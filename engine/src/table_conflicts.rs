@@ -44,7 +44,8 @@ impl Footprint {
     fn builds_on(&self, other: &Self) -> bool {
         let only_adds = !(self.removes_from_log || self.removes_data || self.rewrites_history);
         let follows = match (self.commits, other.commits) {
-            (None, _) => true,
+            // What looks like a cleaned log may be another table's, which a checkpoint of this one does not fit.
+            (None, _) => !other.removes_from_log,
             (Some((first, _)), Some((_, last))) => self.continues_other && last < first,
             // It cannot have known of those removals, and may have brought the files back into use.
             (Some(_), None) => self.continues_other && !other.removes_data,
