@@ -109,3 +109,12 @@ def test_a_table_at_the_root_takes_neither_the_catalog_nor_the_hooks_with_it(rep
     assert repo.merge("job", "main", 409)["tables"] == ["/"]
     repo.merge("job", "main", strategy=strategy)
     assert [len(repo.paths(prefix=folder)) for folder in ["_varve_tables/", "_lakefs_actions/"]] == [2, 2]
+
+
+def test_a_checkpoint_is_not_merged_into_a_log_that_has_lost_its_version(table, repo):
+    table.open("job").create_checkpoint()
+    repo.commit("job", {"events/_delta_log/_last_checkpoint": None})
+    table.append({3: "c"})
+    table.open().create_checkpoint()
+    repo.commit("main", {log_path("events/", version): None for version in [0, 1]})
+    assert repo.merge("job", "main", 409)["tables"] == ["events"]
