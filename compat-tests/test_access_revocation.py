@@ -93,8 +93,9 @@ def test_each_kind_of_revocation_reaches_every_gateway(parted):
         assert lake.rest.send(method, route, json=body).status < 300
         deadline = time.monotonic() + LAG_SECONDS
         assert set(reader.statuses()[:4]) <= {401, 403}, "the gateway that made the change lags"
+        # Only the others are polled: with more failures, the first would begin to answer 429.
         while True:
-            sent, statuses = time.monotonic(), set(reader.statuses())
+            sent, statuses = time.monotonic(), set(reader.statuses(first=4))
             if statuses <= {401, 403, 429}:
                 break
             assert sent < deadline, (route, statuses)
