@@ -78,8 +78,10 @@ def test_the_store_is_only_added_to(lake, repo):
     create(repo, "sales.orders", 1)
     repo.branch("other")
     repo.commit("other", {"file": b"1"})
-    file, before = repo.paths(STORE)[0], repo.state()
-    at, content = repo.at(f"{STORE}/{file}"), repo.read(STORE, file)
+    file = f"{FOLDER}sales/file"
+    at = repo.at(f"{STORE}/{file}")
+    lake.s3.put_object(**at, Body=b"content")
+    before = repo.state()
     assert [branch["id"] for branch in repo.results("/branches")] == ["main", "other"]
     for method, route, request in [
         ("DELETE", f"/branches/{STORE}", {}),
@@ -103,7 +105,7 @@ def test_the_store_is_only_added_to(lake, repo):
     with s3_error(403, "AccessDenied"):
         lake.s3.put_object(**at, Body=b"other bytes")
     # An engine may send a file twice, and may clean up.
-    lake.s3.put_object(**at, Body=content, ContentType=repo.stat(STORE, file)["content_type"])
+    lake.s3.put_object(**at, Body=b"content")
     lake.s3.delete_object(**at)
     lake.s3.delete_objects(Bucket=repo.name, Delete={"Objects": [{"Key": at["Key"]}]})
     assert repo.state() == before
