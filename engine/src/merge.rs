@@ -40,9 +40,11 @@ pub struct Replay {
 
 async fn merge_into_head(context: Context<'_>, base: TreeId, source: TreeId, strategy: Strategy) -> Result<TreeId> {
     let (trees, destination) = (&context.repository.trees, context.branch.head_tree);
+    // This goes first because it reads ahead, and leaves in the cache what the search for tables needs.
+    let by_files = trees.merge(base, source, destination, strategy).await?;
     let torn = Sides { trees, base, source, destination }.torn_tables().await?;
     if torn.is_empty() {
-        return match trees.merge(base, source, destination, strategy).await? {
+        return match by_files {
             MergeOutcome::Merged(tree) => Ok(tree),
             MergeOutcome::Conflicts { paths, more } => Err(conflict(torn, paths, more)),
         };

@@ -99,7 +99,9 @@ impl Sides<'_> {
                     continue;
                 }
                 judged = Some(folder.to_owned());
-                if self.tears(folder).await? {
+                // Each side is at its first change in the folder, and most names sort after the log's.
+                let may_change_log = a[folder.len()..] < *DELTA_LOG || a[folder.len()..].starts_with(DELTA_LOG);
+                if may_change_log && self.tears(folder).await? {
                     torn.push(folder.to_owned());
                     [&mut low, &mut high].into_iter().for_each(|side| side.seek(&KeyRange::past_prefix(folder)));
                     (at_low, at_high) = futures::try_join!(low.next(), high.next())?;

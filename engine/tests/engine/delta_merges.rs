@@ -78,7 +78,8 @@ impl World {
         let current = last.map(|size| self.versions[size as usize].clone());
         let data = files.keys().filter(|path| !path.contains(DELTA_LOG));
         let (size, mut live) = (self.versions.len() as u64, current.clone().unwrap_or_default().live);
-        let new_file = format!("{table}part-{size}.parquet");
+        // On either side of the log, in the order of paths.
+        let new_file = format!("{table}{}-{size}.parquet", ["part", "0", "Day=1/part"][size as usize % 3]);
         match (self.random.random_range(0..12), last.zip(current.as_ref())) {
             (0, _) => return self.remove(branch, files.keys()).await,
             (1 | 2, _) => return self.remove(branch, data.filter(|path| !live.contains(*path))).await,
