@@ -4,6 +4,7 @@ import secrets
 
 from harness.garbage import collect, namespace
 from harness.repository import BINARY, description
+from harness.s3 import s3_error
 from harness.users import Users, allow, arn, assert_denied, deny
 
 
@@ -119,3 +120,13 @@ def test_the_routes_need_their_own_permission_and_no_denial(lake, unchanged_repo
     ]:
         page = {"base": repo.head(), "changes": [], "branch": {}}
         assert_denied(users.user(*rights).view(repo).call("POST", "/migration/branches/new", 401, json=page), action)
+
+
+def test_a_bucket_whose_only_branch_is_not_its_default_is_not_empty(lake):
+    name, id = lake.new_name(), secrets.token_hex(32)
+    lake.rest.call("POST", "/repositories", 201, bare=True, json={"name": name, "storage_namespace": ""})
+    routes = f"/repositories/{name}/migration"
+    lake.rest.call("POST", f"{routes}/commits/{id}", 204, json={"changes": [], "commit": commit()})
+    lake.rest.call("POST", f"{routes}/branches/dev", 204, json={"base": id, "changes": [change("a")], "branch": {}})
+    with s3_error(409, "BucketNotEmpty"):
+        lake.s3.delete_bucket(Bucket=name)

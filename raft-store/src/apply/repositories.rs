@@ -92,15 +92,14 @@ pub fn delete(txn: &mut Transaction<'_>, command: DeleteRepository) -> Result<()
 /// Whether it has no tag and no object, and at most one commit and one branch beside the table store's.
 fn is_empty(txn: &Transaction<'_>, repository: &Repository) -> Result<bool> {
     let id = repository.id;
-    let store: Option<Branch> = txn.get(&keys::branches(id).key(TABLE_STORE))?;
-    let refs = 1 + usize::from(store.is_some());
+    let refs = 1 + usize::from(txn.has(&keys::branches(id).key(TABLE_STORE))?);
     for (table, most) in [(keys::commits(id), refs), (keys::branches(id), refs), (keys::tags(id), 0)] {
         if txn.scan(table.all()).nth(most).transpose()?.is_some() {
             return Ok(false);
         }
     }
-    let default = txn.get(&keys::branches(id).key(&repository.default_branch))?;
-    Ok(store.into_iter().chain(default).all(|branch| {
+    let branches = txn.scan(keys::branches(id).all()).map(|record| crate::records::decode::<Branch>(&record?.1));
+    Ok(branches.collect::<std::io::Result<Vec<_>>>()?.iter().all(|branch| {
         [&branch.base, &branch.head_tree].iter().all(|tree| tree[..] == TreeId::EMPTY.0)
             && branch.generations().all(|generation| generation.writes == generation.deletes)
     }))
