@@ -135,9 +135,7 @@ impl Landing {
 
     /// Refuses what needs no lookup to be told.
     pub fn check(&self) -> Result<()> {
-        if self.cause != Cause::Compaction {
-            varve_proto::check_ref_name(self.branch.as_str())?;
-        }
+        varve_proto::check_landing(self.branch.as_str(), self.cause)?;
         Ok(self.actor.check_change(Some(self.cause), false, self.repository.info.read_only)?)
     }
 }

@@ -1,9 +1,9 @@
 //! The S3 API, the lakeFS REST API and the Iceberg REST catalog, on one port.
 //!
 //! `router` sends a request with an AWS signature or a bucket's host name to `s3`, one under `/api/v1` to `rest`, and one
-//! under `/iceberg/v1` to `iceberg`. Each request is one `Visit`, which judges and records what it asks for. The protocols only say what that is,
-//! translate it into a call on the engine, and map the engine's errors in one exhaustive match.
-//! None holds any version control logic. `signed` serves the presigned URLs that the
+//! under `/iceberg/v1` to `iceberg`. Each request is one `Visit`, which judges and records what it asks for. The
+//! protocols only say what that is, translate it into a call on the engine, and map the engine's errors in one
+//! exhaustive match. None holds any version control logic. `signed` serves the presigned URLs that the
 //! blockstore cannot. Before any of them, `admission` sheds the load that cannot be served, and around
 //! them all, `observed` counts, traces and logs each request. The scripts of hooks reach `rest` through `hook_calls`.
 //!

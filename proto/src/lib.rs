@@ -26,6 +26,6 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 
 pub use identities::EVERYONE;
 pub use rules::{
-    CANCELED, COLLECTION_RETENTION_MS, JOB_LEASE_MS, TURN_LEASE_MS, WAITING_RUNS, check_plain_write, check_ref_name,
-    names_member,
+    CANCELED, COLLECTION_RETENTION_MS, JOB_LEASE_MS, TURN_LEASE_MS, WAITING_RUNS, check_landing, check_plain_write,
+    check_ref_name, names_member,
 };

@@ -72,6 +72,11 @@ pub fn check_ref_name(name: &str) -> Result<(), Refusal> {
     Err(Refusal::new(refusal::Reason::Reserved, cause))
 }
 
+/// The table store is only ever compacted.
+pub fn check_landing(branch: &str, cause: Cause) -> Result<(), Refusal> {
+    if cause == Cause::Compaction { Ok(()) } else { check_ref_name(branch) }
+}
+
 /// Judges a write that is not the catalog's. The table store takes such writes just where no other branch does.
 pub fn check_plain_write(branch: &str, path: &str) -> Result<(), Refusal> {
     let cause = match (branch == TABLE_STORE, path.starts_with(TABLES_FOLDER)) {

@@ -20,11 +20,11 @@ async fn has_store(repository: &Repository) -> anyhow::Result<bool> {
 impl Migration<'_> {
     /// Those that the gateway lacks.
     async fn missing_table_files(&self) -> anyhow::Result<Pages> {
-        let listing = async |repository: &Repository| match has_store(repository).await? {
-            true => anyhow::Ok(repository.objects(TABLE_STORE, "", "")),
-            false => Ok(stream::empty().boxed()),
+        let ours = match has_store(&self.target).await? {
+            true => self.target.objects(TABLE_STORE, "", ""),
+            false => stream::empty().boxed(),
         };
-        let pages = changes::of_listings(listing(&self.source).await?, listing(&self.target).await?, self.args.copy);
+        let pages = changes::of_listings(self.source.objects(TABLE_STORE, "", ""), ours, self.args.copy);
         let additions = pages.map_ok(|page| Vec::from_iter(page.into_iter().filter(|(_, object)| object.is_some())));
         Ok(additions.try_filter(|page| ready(!page.is_empty())).boxed())
     }

@@ -190,7 +190,8 @@ impl Engine {
         let files =
             changes.into_iter().map(|it| pb::Change { path: it.path, entry: it.entry.map(Into::into) }).collect();
         let end = End::TableFiles(TableFiles { files, store_commit: Some(store_commit(TreeId::EMPTY)?.into()) });
-        let load = pb::LoadPage { provenance: Some(provenance), sources, end: Some(end), ..pb::LoadPage::default() };
+        let (draft, provenance) = (Some(Draft::default()), Some(provenance));
+        let load = pb::LoadPage { draft, provenance, sources, end: Some(end), ..pb::LoadPage::default() };
         self.migrate(actor, repository.id, Step::Load(load)).await
     }
 

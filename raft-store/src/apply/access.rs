@@ -21,8 +21,8 @@ pub fn branch(
 ) -> Result<(Repository, Branch)> {
     let repository = txn.repository(repository)?;
     let branch = txn.branch_of(&repository, name)?;
-    if cause.is_some_and(|cause| cause != Cause::Compaction) {
-        varve_proto::check_ref_name(name)?;
+    if let Some(cause) = cause {
+        varve_proto::check_landing(name, cause)?;
     }
     txn.actor.check_change(cause, repository.protects(name), repository.read_only)?;
     Ok((repository, branch))

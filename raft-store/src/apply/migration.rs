@@ -54,7 +54,7 @@ fn finish(txn: &mut Transaction<'_>, repository: u64) -> io::Result<()> {
 }
 
 fn load(txn: &mut Transaction<'_>, repository: &Repository, page: LoadPage) -> Result<()> {
-    let (id, draft) = (repository.id, page.draft.unwrap_or_default());
+    let (id, draft) = (repository.id, required(page.draft, "draft")?);
     let key = keys::drafts(id).key(&page.name);
     // Either way, what the page was laid over has been a root all along.
     if page.previous.is_some() && page.previous != txn.get::<Draft>(&key)? {
