@@ -33,7 +33,7 @@ REST = {
         getPhysicalAddress linkPhysicalAddress stageObject createPresignMultipartUpload uploadPart uploadPartCopy
         completePresignMultipartUpload abortPresignMultipartUpload listRepositoryRuns getRun listRunHooks
         getRunHookOutput getGCRules listGarbageCollectionRuns getGarbageCollectionRun getGarbageCollectionReport
-        internalGetGarbageCollectionRules""",
+        internalGetGarbageCollectionRules uploadPartContent""",
     "Super": """createRepository deleteRepository setRepositoryMetadata deleteRepositoryMetadata importStart
         importCancel""",
     "Admin": """setBranchProtectionRules internalCreateBranchProtectionRule internalDeleteBranchProtectionRule
@@ -44,7 +44,7 @@ REST = {
         listPolicies createPolicy getPolicy updatePolicy deletePolicy setGCRules deleteGCRules
         setGarbageCollectionRulesPreflight startGarbageCollection cancelGarbageCollection getMigratedCommit
         migrateCommit migrateBranch migrateTag deleteMigratedBranch deleteMigratedTag storeMigratedFile
-        finishMigration internalSetGarbageCollectionRules internalDeleteGarbageCollectionRules""",
+        finishMigration internalSetGarbageCollectionRules internalDeleteGarbageCollectionRules getClusterStatus""",
 }
 S3 = {
     "Read": """ListBuckets HeadBucket GetBucketLocation GetBucketVersioning ListObjects ListObjectsV2 GetObject

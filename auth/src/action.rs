@@ -1,5 +1,5 @@
-//! What a policy can allow or deny. The names are lakeFS's, but for those of the audit log, of runs of garbage
-//! collection, and of migration.
+//! What a policy can allow or deny. The names are lakeFS's, but for those of the audit log, of the cluster, of runs of
+//! garbage collection, and of migration.
 
 use wildmatch::WildMatch;
 
@@ -43,6 +43,9 @@ actions! {
     ],
     "audit": [
         ReadAuditLog
+    ],
+    "cluster": [
+        ReadClusterStatus
     ],
 }
 

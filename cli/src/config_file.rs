@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use clap::{Arg, Command, CommandFactory, FromArgMatches};
+use clap::{Arg, Command, FromArgMatches};
 use toml::Value;
 
-use crate::args::Varve;
+use crate::args::{self, Varve};
 
 pub fn parse_args() -> anyhow::Result<Varve> {
-    let mut command = Varve::command();
+    let mut command = args::command();
     // A first, forgiving pass, because the file may hold a flag that is required.
     let found = command.clone().ignore_errors(true).try_get_matches().ok();
     if let Some(path) = found.as_ref().and_then(|found| found.get_one::<PathBuf>("config")) {

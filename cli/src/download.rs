@@ -66,7 +66,7 @@ impl OutputFile {
 pub async fn inventory(args::Inventory { address, file, client, output }: args::Inventory) -> anyhow::Result<()> {
     let server = Server::gateway(&client).await?;
     let (repository, commit, prefix) = address.resolve(&server).await?;
-    let request = || repository.download(&["refs", &commit.id, "inventory"], &[("prefix", prefix)]);
+    let request = || repository.download(&["refs", &commit.id, "inventory"], &[("prefix", &prefix)]);
     let id: varve_model::CommitId = commit.id.parse()?;
     file.save(&server, request, &format!("{}-{}.parquet", repository.name, &id.to_string()[..12]), &output).await
 }

@@ -110,7 +110,7 @@ pub async fn run(command: GcCommand) -> anyhow::Result<()> {
                 [run.id.clone(), run.start_time.clone(), status, commits, files, size(run.bytes_deleted)]
             };
             let heads = ["RUN", "STARTED", "STATUS", "COMMITS", "FILES", "SIZE"];
-            place.output.show(&json!({ "runs": runs.results }), |_| table(heads, runs.results.iter().map(row)))
+            place.output.show(&runs.results, |runs| table(heads, runs.iter().map(row)))
         }
         GcCommand::Cancel { place, run } => {
             let repository = open(&place).await?;

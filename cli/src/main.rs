@@ -1,24 +1,31 @@
-//! The `varve` command. It reads settings and wires the other crates together.
+//! The `varve` command: the servers, the operator's tools and the client.
+//!
+//! `args` has every command and flag. The servers only read settings and wire the other crates together. The `client`
+//! commands and `transfer` know nothing but the REST API, through `remote`. `output` makes others' text safe to print,
+//! and `exit` turns an error into a code and a hint.
 
-mod actions;
 mod args;
 mod blockstore;
+mod client;
 mod cluster;
 mod config_file;
 mod download;
+mod exit;
 mod export;
 mod fsck;
 mod gateway;
 mod gc;
+mod input;
+mod logins;
 mod migrate;
 mod node;
 mod output;
 mod process;
 mod remote;
-mod repo;
 mod serve;
 mod smoke_test;
 mod terminal;
+mod transfer;
 
 use std::process::ExitCode;
 
@@ -49,8 +56,7 @@ fn main() -> ExitCode {
         Err(error) if matches!(error.downcast_ref(), Some(varve_node::Error::Restart)) => process::start_again(),
         Err(error) => error,
     };
-    varve_telemetry::last_words(format_args!("{error:#}"));
-    ExitCode::FAILURE
+    ExitCode::from(exit::report(&error) as u8)
 }
 
 async fn dispatch(command: Command) -> anyhow::Result<()> {
@@ -62,10 +68,14 @@ async fn dispatch(command: Command) -> anyhow::Result<()> {
         Command::Fsck(args) => fsck::run(args).await,
         Command::SmokeTest(args) => smoke_test::run(args).await,
         Command::Gc(command) => gc::run(command).await,
-        Command::Repo(command) => repo::run(command).await,
+        Command::Client(command) => client::run(*command).await,
         Command::Inventory(args) => download::inventory(args).await,
         Command::Export(args) => export::run(args).await,
         Command::Migrate(command) => migrate::run(command).await,
-        Command::Actions(command) => actions::run(command),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut args::command(), "varve", &mut script);
+            output::emit(script)
+        }
     }
 }

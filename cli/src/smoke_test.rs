@@ -25,7 +25,7 @@ async fn wait_until_ready(server: &Server, args: &args::Client) -> anyhow::Resul
         }
     }
     let waited = humantime::format_duration(args.patience.timeout);
-    Err(cause.context(format!("{} is not ready after {waited}", args.endpoint)))
+    Err(cause.context(format!("{} is not ready after {waited}", server.name())))
 }
 
 async fn write_commit_and_read(repository: &Repository) -> anyhow::Result<()> {

@@ -4,24 +4,46 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 
 use crate::args::Consent;
+use crate::exit::Exit;
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+pub fn prompt(question: &str) -> io::Result<String> {
+    write!(io::stderr(), "{question}")?;
+    Ok(io::stdin().lock().lines().next().transpose()?.unwrap_or_default().trim().to_owned())
+}
 
 impl Consent {
     pub fn ask(&self, question: &str) -> anyhow::Result<()> {
         if self.yes {
             return Ok(());
         }
-        ensure!(io::stdin().is_terminal(), "this deletes data, and there is no terminal to ask at: give --yes");
-        write!(io::stderr(), "{question} [y/N] ")?;
-        match io::stdin().lock().lines().next().transpose()?.unwrap_or_default().trim().to_lowercase().as_str() {
+        if !io::stdin().is_terminal() {
+            return Err(Exit::Usage.error("this deletes data, and there is no terminal to ask at: give --yes", ""));
+        }
+        match prompt(&format!("{question} [y/N] "))?.to_lowercase().as_str() {
             "y" | "yes" => Ok(()),
             _ => bail!("nothing was changed"),
         }
+    }
+}
+
+/// Shows that something goes on, if it takes long and there is a terminal.
+pub async fn waiting<T>(what: &str, work: impl Future<Output = T>) -> T {
+    let progress = Progress::default();
+    let count = async {
+        for seconds in 1u64.. {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            progress.show(what, || format!("{seconds} s"));
+        }
+    };
+    tokio::select! {
+        result = work => result,
+        () = count, if io::stderr().is_terminal() => unreachable!("it counts for ever"),
     }
 }
 

@@ -172,6 +172,9 @@ class RepositoryScene(Scene):
             case "linkPhysicalAddress" | "stageObject":
                 staging = repo.backing("main", "file", presign=True)
                 return staging | {"staging": staging, "checksum": put(staging["presigned_url"], b"1"), "size_bytes": 1}
+            case "uploadPartContent":
+                upload = repo.call("POST", "/branches/main/staging/pmpu", 201, path="file", presign=False)
+                return {"upload": upload["upload_id"]}
             case "uploadPart" | "uploadPartCopy" | "completePresignMultipartUpload" | "abortPresignMultipartUpload":
                 upload = repo.call("POST", "/branches/main/staging/pmpu", 201, path="file", parts=1)
                 return {

@@ -172,6 +172,11 @@ impl Engine {
         self.catalog.is_fresh()
     }
 
+    /// As the leader sees it.
+    pub async fn cluster_status(&self) -> Result<varve_proto::ClusterStatus> {
+        self.client.status().await
+    }
+
     /// Sets the gauges that nothing else keeps current.
     pub fn measure(&self) {
         METRICS.tree_cache_bytes.set(self.tree_cache.bytes() as f64);

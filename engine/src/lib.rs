@@ -36,7 +36,7 @@ mod diff;
 mod dump;
 mod engine;
 mod error;
-mod etag;
+pub mod etag;
 mod fsck;
 mod history;
 mod hooks;

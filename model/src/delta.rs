@@ -15,6 +15,12 @@ pub enum LogFile {
     },
 }
 
+/// The folder of the table whose log holds this path. It is empty for the root, and otherwise ends with a slash.
+pub fn delta_table_of(path: &str) -> Option<&str> {
+    let mut folders = path.match_indices(DELTA_LOG).map(|(at, _)| &path[..at]);
+    folders.find(|folder| folder.is_empty() || folder.ends_with('/'))
+}
+
 fn number(text: &str) -> Option<u64> {
     text.parse().ok().filter(|&number| text.bytes().all(|byte| byte.is_ascii_digit()) && number <= i64::MAX as u64)
 }

@@ -16,7 +16,7 @@ use varve_telemetry::{CALLERS_HEADER, Steps};
 use crate::backup::{self, Backups};
 use crate::context::{Context, unreadable};
 use crate::turns::Turns;
-use crate::wire;
+use crate::{status, wire};
 
 const CALLS_IN_FLIGHT: usize = 512;
 /// Entries that may wait in the log to be applied. Their callers may have given up.
@@ -127,6 +127,11 @@ impl Metadata for MetadataService {
     async fn backup(&self, request: Request<pb::BackupRequest>) -> Result<Response<BackupStream>, Status> {
         self.lead(&request)?;
         self.reply(self.backups.take(&self.context).await?)
+    }
+
+    async fn status(&self, request: Request<pb::StatusRequest>) -> Result<Response<pb::ClusterStatus>, Status> {
+        let _call = self.admit(&request)?;
+        self.reply(status::status(&self.context).await?)
     }
 
     async fn turn(&self, request: Request<pb::TurnRequest>) -> Result<Response<pb::TurnReply>, Status> {

@@ -8,6 +8,7 @@ mod convert;
 mod identities;
 pub mod rpc;
 mod rules;
+mod status;
 
 #[allow(clippy::large_enum_variant)]
 mod generated {

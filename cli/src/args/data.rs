@@ -8,7 +8,7 @@ use url::Url;
 use varve_model::{BranchName, RepositoryName};
 
 use super::values::{Secret, age, endpoint};
-use super::{Client, Output};
+use super::{Client, Consent, Force, Output, Transfers};
 use crate::remote::{Address, repository_name};
 
 #[derive(Subcommand)]
@@ -58,32 +58,10 @@ pub struct InRepository {
 }
 
 #[derive(Args)]
-pub struct Force {
-    /// Even in a read-only repository
-    #[arg(long, env = "VARVE_FORCE")]
-    pub force: bool,
-}
-
-#[derive(Args)]
-pub struct Consent {
-    /// Do not ask before deleting
-    #[arg(long, env = "VARVE_YES")]
-    pub yes: bool,
-}
-
-#[derive(Args)]
 pub struct OutputFile {
     /// The file to write, or - for standard output [default: a name that says what it holds]
-    #[arg(long = "output", env = "VARVE_OUTPUT", value_name = "FILE")]
+    #[arg(id = "output", long, value_name = "FILE")]
     pub path: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Transfers {
-    /// How many objects are read at once
-    #[arg(long, env = "VARVE_PARALLEL", value_name = "COUNT", default_value_t = 16)]
-    #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
-    pub parallel: u16,
 }
 
 #[derive(Args)]
@@ -91,10 +69,10 @@ pub struct GcRun {
     #[command(flatten)]
     pub place: InRepository,
     /// Only count what would go, and change nothing
-    #[arg(long, env = "VARVE_DRY_RUN")]
+    #[arg(long)]
     pub dry_run: bool,
     /// Younger files and uploads stay [default: the server's --gc-min-age, which is 24h unless it is set]
-    #[arg(long, env = "VARVE_MIN_AGE", value_name = "DURATION", value_parser = age)]
+    #[arg(long, value_name = "DURATION", value_parser = age)]
     pub min_age: Option<Duration>,
     #[command(flatten)]
     pub consent: Consent,
@@ -107,10 +85,10 @@ pub struct SetRules {
     #[command(flatten)]
     pub place: InRepository,
     /// For how many days a commit is kept after it was last a branch's head
-    #[arg(long, env = "VARVE_DEFAULT_DAYS", value_name = "DAYS")]
+    #[arg(long, value_name = "DAYS")]
     pub default_days: u32,
     /// The same for particular branches
-    #[arg(long, env = "VARVE_BRANCH_DAYS", value_name = "BRANCH=DAYS,…", value_delimiter = ',', value_parser = branch_days)]
+    #[arg(long, value_name = "BRANCH=DAYS,…", value_delimiter = ',', value_parser = branch_days)]
     pub branch_days: Vec<(BranchName, u32)>,
     #[command(flatten)]
     pub force: Force,
@@ -120,22 +98,6 @@ fn branch_days(text: &str) -> Result<(BranchName, u32), String> {
     let rule = text.split_once('=').and_then(|(branch, days)| Some((branch, days.trim().parse().ok()?)));
     let (branch, days) = rule.ok_or("it must be a branch and its days, such as main=30")?;
     Ok((branch.trim().parse().map_err(|varve_model::Invalid(cause)| cause)?, days))
-}
-
-#[derive(Subcommand)]
-pub enum RepoCommand {
-    /// Delete a repository's refs and history. Its files stay, unless they are purged
-    Delete {
-        #[command(flatten)]
-        place: InRepository,
-        /// Delete its files too
-        #[arg(long, env = "VARVE_PURGE")]
-        purge: bool,
-        #[command(flatten)]
-        consent: Consent,
-        #[command(flatten)]
-        force: Force,
-    },
 }
 
 #[derive(Args)]
@@ -176,7 +138,7 @@ pub enum MigrateCommand {
 #[derive(Args)]
 pub struct Migrate {
     /// The lakeFS server. It is only read
-    #[arg(long, env = "VARVE_FROM", value_name = "URL", value_parser = endpoint)]
+    #[arg(long, value_name = "URL", value_parser = endpoint)]
     pub from: Url,
     /// An access key of that server [default: LAKECTL_CREDENTIALS_ACCESS_KEY_ID]
     #[arg(long, env = "VARVE_FROM_ACCESS_KEY_ID", value_name = "ID")]
@@ -185,13 +147,13 @@ pub struct Migrate {
     #[arg(long, env = "VARVE_FROM_SECRET_ACCESS_KEY", value_name = "SECRET", hide_env_values = true)]
     pub from_secret_access_key: Option<Secret>,
     /// Only these repositories
-    #[arg(long, env = "VARVE_REPOSITORY", value_name = "NAME,NAME", value_delimiter = ',', value_parser = repository_name)]
+    #[arg(long, value_name = "NAME,NAME", value_delimiter = ',', value_parser = repository_name)]
     pub repository: Vec<RepositoryName>,
     /// Copy the objects' bytes into Varve's blockstore, instead of leaving them where they are
-    #[arg(long, env = "VARVE_COPY")]
+    #[arg(long)]
     pub copy: bool,
     /// Replace branches, tags and rules even if they have been changed in Varve
-    #[arg(long, env = "VARVE_OVERWRITE")]
+    #[arg(long)]
     pub overwrite: bool,
     #[command(flatten)]
     pub transfers: Transfers,

@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand, value_parser};
 use varve_actions::{AllowedHost, EnvPrefix, Secrets, Settings};
+use varve_model::BranchName;
 
-use super::values::{retention, work_timeout};
+use super::values::{name, retention, work_timeout};
+use super::{Limit, Repo};
+use crate::remote::Relative;
 
 #[derive(Args)]
 pub struct Hooks {
@@ -73,4 +76,36 @@ pub enum ActionsCommand {
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
     },
+    #[command(flatten)]
+    Runs(RunsCommand),
+}
+
+#[derive(Subcommand)]
+pub enum RunsCommand {
+    /// List the runs of hooks, newest first
+    Runs {
+        #[command(flatten)]
+        repo: Repo,
+        /// Only those of this branch
+        #[arg(long)]
+        branch: Option<BranchName>,
+        /// Only those about this commit
+        #[arg(long, value_name = "REF")]
+        commit: Option<Relative>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Describe a run, and how each of its hooks ended
+    Show(Run),
+    /// Print what the hooks of a run wrote
+    Logs(Run),
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub repo: Repo,
+    /// The run's id [default: the latest]
+    #[arg(value_parser = name)]
+    pub run: Option<String>,
 }

@@ -96,15 +96,16 @@ pub struct Operator {
 
 #[derive(Args)]
 pub struct Patience {
-    /// How long to keep trying, as through an election or while a learner catches up
+    /// How long to keep trying, as through an election or an outage
     #[arg(long, env = "VARVE_TIMEOUT", value_name = "DURATION", default_value = "30s", value_parser = timeout)]
+    #[arg(global = true, help_heading = super::CONNECTION)]
     pub timeout: Duration,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Copy)]
 pub struct Output {
     /// Print JSON
-    #[arg(long, env = "VARVE_JSON")]
+    #[arg(long, env = "VARVE_JSON", global = true)]
     pub json: bool,
 }
 

@@ -103,3 +103,20 @@ pub fn presign_mode(text: &str) -> Result<PresignMode, &'static str> {
         _ => Err("it must be store, gateway or off"),
     }
 }
+
+/// One that can be a segment of a URL's path.
+pub fn name(text: &str) -> Result<String, &'static str> {
+    (!["", ".", ".."].contains(&text)).then(|| text.to_owned()).ok_or("nothing can have that name")
+}
+
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("it must be KEY=VALUE")
+}
+
+/// A time, or how long ago it was. The result is in RFC 3339.
+pub fn moment(text: &str) -> Result<String, &'static str> {
+    let ago = || age(text).ok().map(|age| varve_model::now_ms().saturating_sub(age.as_millis() as u64));
+    let rule = "it must be like 2026-12-01, 2026-12-01T10:00:00Z or 7d";
+    varve_model::parse_time(text).or_else(ago).map(varve_model::format_time).ok_or(rule)
+}

@@ -36,10 +36,6 @@ pub struct Cluster {
     local: Option<Node>,
 }
 
-pub fn leads(status: &ClusterStatus) -> bool {
-    status.leader_id == Some(status.node_id)
-}
-
 /// Whether the node said no, as against not being reached or not being the leader.
 pub fn is_refusal(status: &Status) -> bool {
     let code = status.code();
@@ -142,7 +138,7 @@ impl Cluster {
         let (mut answers, mut failures) = (Vec::new(), Vec::new());
         let mut deadline = Instant::now() + 2 * ANSWER_TIMEOUT;
         while let Ok(Some(answer)) = timeout_at(deadline, asking.next()).await {
-            if answer.as_ref().is_ok_and(|(_, status)| leads(status)) {
+            if answer.as_ref().is_ok_and(|(_, status)| status.is_from_leader()) {
                 deadline = Instant::now() + GRACE;
             }
             match answer {
@@ -151,7 +147,8 @@ impl Cluster {
             }
         }
         require_one_cluster(&answers)?;
-        let Some(best) = answers.into_iter().max_by_key(|(_, status)| (status.term, leads(status), status.leader_id))
+        let Some(best) =
+            answers.into_iter().max_by_key(|(_, status)| (status.term, status.is_from_leader(), status.leader_id))
         else {
             let code = failures.iter().find(|failure| is_refusal(failure)).map_or(Code::Unavailable, Status::code);
             let causes: Vec<_> = failures.iter().map(Status::message).collect();
@@ -159,7 +156,7 @@ impl Cluster {
         };
         // The leader need not be among the nodes that were named.
         let leader = best.1.members.iter().find(|member| Some(member.id) == best.1.leader_id);
-        match leader.filter(|_| !leads(&best.1)).and_then(|leader| leader.address.parse().ok()) {
+        match leader.filter(|_| !best.1.is_from_leader()).and_then(|leader| leader.address.parse().ok()) {
             Some(leader) => Ok(self.ask(&leader).await.unwrap_or(best)),
             None => Ok(best),
         }
@@ -177,7 +174,7 @@ impl Cluster {
         let deadline = Instant::now() + self.timeout;
         loop {
             let attempt = match self.best_status().await {
-                Ok((node, status)) if leads(&status) => call(self.admin(&node), status).await,
+                Ok((node, status)) if status.is_from_leader() => call(self.admin(&node), status).await,
                 Ok(_) => Err(rpc::not_leader(None)),
                 Err(failure) => Err(failure),
             };

@@ -8,7 +8,7 @@ use tonic::{Response, Status};
 use varve_proto::cluster_status::Member as Known;
 use varve_proto::{AddLearnerRequest, ClusterStatus, MemberRequest};
 
-use super::connection::{Admin, Cluster, is_refusal, leads};
+use super::connection::{Admin, Cluster, is_refusal};
 use super::members::Member;
 use crate::args::SetMembers;
 
@@ -87,7 +87,9 @@ pub async fn run(SetMembers { members, remove_only, operator }: &SetMembers) -> 
     let cluster = Cluster::open(operator).await?;
     // This runs before an upgrade, which may be the cure for a cluster that is down.
     let keeps_all = *remove_only && operator.nodes.iter().all(|node| members.contains(node));
-    if keeps_all && cluster.best_status().await.map_or_else(|error| !is_refusal(&error), |(_, best)| !leads(&best)) {
+    if keeps_all
+        && cluster.best_status().await.map_or_else(|error| !is_refusal(&error), |(_, best)| !best.is_from_leader())
+    {
         tracing::warn!("no leader answers, and the list has all of --nodes, so nobody is removed");
         return operator.output.show(&Changes::default(), |_| "Nothing has changed".to_owned());
     }

@@ -5,13 +5,10 @@ use serde::Serialize;
 use varve_proto::ClusterStatus;
 
 use super::backups::BackupReport;
-use super::connection::{Cluster, leads};
+use super::connection::Cluster;
 use super::verify::VerifyReport;
 use crate::args::Operator;
 use crate::output::{or_unknown, table};
-
-/// A member that the leader has not heard from for this long is shown as unreachable.
-const SILENT_MS: u64 = 2000;
 
 #[derive(Serialize)]
 struct Report {
@@ -51,21 +48,16 @@ pub async fn run(operator: &Operator) -> anyhow::Result<()> {
 }
 
 fn report(cluster: &Cluster, status: ClusterStatus) -> Report {
-    // A follower remembers a leader that has just died, so only the leader's own word counts.
-    let leader_id = status.leader_id.filter(|_| leads(&status));
-    let members = status.members.into_iter().map(|member| Member {
+    let leader_id = status.leader_id.filter(|_| status.is_from_leader());
+    let members = status.members.iter().map(|member| Member {
         id: member.id,
-        role: match member.voter {
-            _ if Some(member.id) == leader_id => "leader",
-            true => "follower",
-            false => "learner",
-        },
+        role: status.role_of(member),
         address: cluster.address_of(&member.address).to_string(),
-        version: member.version,
+        version: member.version.clone(),
         matched_index: member.matched_index,
         applied_index: member.applied_index,
-        lag: status.last_log_index.zip(member.matched_index).map(|(last, matched)| last.saturating_sub(matched)),
-        reachable: member.silent_ms.is_some_and(|silent| silent < SILENT_MS),
+        lag: status.lag_of(member),
+        reachable: member.is_reachable(),
     });
     let mut members: Vec<_> = members.collect();
     members.sort_by(|a, b| a.address.cmp(&b.address));

@@ -69,10 +69,7 @@ fn source_key(args: &args::Migrate) -> anyhow::Result<(String, args::Secret)> {
 pub async fn run(MigrateCommand::Lakefs(args): MigrateCommand) -> anyhow::Result<()> {
     let (source, target) =
         (Server::other(args.from.clone(), source_key(&args)?, &args.client)?, Server::gateway(&args.client).await?);
-    target
-        .get::<serde_json::Value>(&["user"], &[])
-        .await
-        .with_context(|| format!("cannot use {}", args.client.endpoint))?;
+    target.get::<serde_json::Value>(&["user"], &[]).await.with_context(|| format!("cannot use {}", target.name()))?;
     let mut repositories: Vec<Described> = Vec::new();
     for name in &args.repository {
         let found = source.get(&["repositories", name.as_str()], &[]).await;

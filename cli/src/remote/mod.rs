@@ -1,85 +1,58 @@
 //! Calling a server that speaks the lakeFS API: a gateway, or the source of a migration.
 
 mod address;
+mod lookup;
+mod record;
+mod refusal;
 mod repository;
 
-use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use bytes::Bytes;
 use futures::stream::BoxStream;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, redirect};
+use reqwest::{Certificate, Method, RequestBuilder, Response, redirect};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-pub use self::address::{Address, repository_name};
+pub use self::address::{Address, Place, Relative, repository_name};
+pub use self::lookup::Lookup;
+pub use self::record::Record;
+pub use self::refusal::{Refused, if_allowed, is_denial, is_passing, status_of, unless};
 pub use self::repository::{Commit, Difference, Object, Ref, Repository, each};
 use crate::args::{self, Secret};
+use crate::exit::{self, Exit};
+use crate::logins::{self, Login};
 
 pub const PAGE_ITEMS: usize = 1000;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
+pub type Pages<T> = BoxStream<'static, anyhow::Result<Vec<T>>>;
 pub type Query<'a> = &'a [(&'a str, &'a str)];
 
 #[derive(Clone)]
 pub struct Server {
     http: reqwest::Client,
-    /// The other's limit on silence would also count the time that a request's body takes.
-    uploads: reqwest::Client,
-    endpoint: Url,
-    key: (String, Secret),
-    patience: Duration,
-}
-
-/// An answer that is no success.
-#[derive(Debug)]
-pub struct Refused {
-    pub status: StatusCode,
-    message: Option<String>,
-}
-
-impl fmt::Display for Refused {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.status)?;
-        self.message.iter().try_for_each(|message| write!(f, ": {}", message.replace(char::is_control, " ")))
-    }
-}
-
-impl std::error::Error for Refused {}
-
-pub fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
-    error.downcast_ref::<Refused>().map(|refused| refused.status)
-}
-
-/// `None` in place of a refusal with this status.
-pub fn unless<T>(status: StatusCode, result: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
-    match result {
-        Err(error) if status_of(&error) == Some(status) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-/// Whether the same request may succeed later.
-pub fn is_passing(error: &anyhow::Error) -> bool {
-    match status_of(error) {
-        Some(status) => status == StatusCode::TOO_MANY_REQUESTS || matches!(status.as_u16(), 500 | 502..=504),
-        None => error.chain().any(|cause| cause.is::<reqwest::Error>()),
-    }
+    /// The other's limit on silence would also count the time that a request's body, or its hooks, take.
+    slow: reqwest::Client,
+    endpoint: Arc<Url>,
+    login: Arc<Login>,
+    pub patience: Duration,
+    /// Until it has, a connection that fails is more likely a wrong endpoint than an outage.
+    has_answered: Arc<AtomicBool>,
 }
 
 /// Sends a request once.
 pub async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
     let response = request.send().await?;
-    let status = response.status();
-    if status.is_success() {
-        return Ok(response);
-    }
-    let body = serde_json::from_slice::<serde_json::Value>(&response.bytes().await?).unwrap_or_default();
-    Err(Refused { status, message: body["message"].as_str().map(str::to_owned) }.into())
+    if response.status().is_success() { Ok(response) } else { Err(Refused::of(response).await?.into()) }
 }
 
 pub fn with_json(request: RequestBuilder, body: &impl Serialize) -> anyhow::Result<RequestBuilder> {
@@ -100,10 +73,14 @@ struct Pagination {
 
 impl Server {
     pub async fn gateway(args: &args::Client) -> anyhow::Result<Self> {
-        let mut endpoint = args.endpoint.clone();
-        let mut resolved = None;
+        let (endpoint, login) = args.login()?;
+        Self::logging_in(endpoint, login, args).await
+    }
+
+    pub async fn logging_in(named: Url, login: Login, args: &args::Client) -> anyhow::Result<Self> {
+        let (mut endpoint, mut resolved) = (named.clone(), None);
         if let Some(address) = &args.connect_to {
-            let name = args.endpoint.domain().context("--connect-to needs an endpoint with a name, not an address")?;
+            let name = named.domain().context("--connect-to needs an endpoint with a name, not an address")?;
             let found = tokio::net::lookup_host(address.to_string()).await;
             resolved = Some((name, Vec::from_iter(found.with_context(|| format!("cannot find {address}"))?)));
             // A port in the URL would win over theirs.
@@ -113,22 +90,23 @@ impl Server {
             Some((name, found)) => http.no_proxy().resolve_to_addrs(name, found),
             None => http,
         };
-        Self::new(endpoint, (args.access_key_id.clone(), args.secret_access_key.clone()), args, connect)
+        Self::new(endpoint, login, args, connect)
     }
 
     /// It shares only the authorities and the timeout in `args`.
     pub fn other(endpoint: Url, key: (String, Secret), args: &args::Client) -> anyhow::Result<Self> {
-        Self::new(endpoint, key, args, |http| http)
+        let login = Login { access_key_id: key.0, secret_access_key: key.1.0, ca_cert: args.ca_cert.clone() };
+        Self::new(endpoint, login, args, |http| http)
     }
 
     fn new(
         endpoint: Url,
-        key: (String, Secret),
+        login: Login,
         args: &args::Client,
         connect: impl Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
     ) -> anyhow::Result<Self> {
         let (mut authorities, patience) = (Vec::new(), args.patience.timeout);
-        if let Some(path) = &args.ca_cert {
+        if let Some(path) = &login.ca_cert {
             let pem = std::fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
             authorities = Certificate::from_pem_bundle(&pem).unwrap_or_default();
             ensure!(!authorities.is_empty(), "{path:?} holds no certificate in PEM");
@@ -139,25 +117,30 @@ impl Server {
         };
         Ok(Self {
             http: builder().read_timeout(patience).build()?,
-            uploads: builder().build()?,
-            endpoint,
-            key,
+            slow: builder().build()?,
+            endpoint: endpoint.into(),
+            login: login.into(),
             patience,
+            has_answered: Arc::default(),
         })
     }
 
+    pub fn name(&self) -> String {
+        logins::name_of(&self.endpoint)
+    }
+
     pub fn readiness(&self) -> RequestBuilder {
-        self.http.get(format!("{}/_ready", self.endpoint.origin().ascii_serialization()))
+        self.http.get(format!("{}/_ready", self.name()))
     }
 
     fn request_by(&self, http: &reqwest::Client, method: Method, route: &[&str], query: Query<'_>) -> RequestBuilder {
-        let mut url = self.endpoint.clone();
+        let mut url = Url::clone(&self.endpoint);
         url.path_segments_mut().expect("it is an HTTP URL").clear().extend(["api", "v1"]).extend(route);
         url.set_query(None);
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
-        http.request(method, url).basic_auth(self.key.0.trim(), Some(&self.key.1.0))
+        http.request(method, url).basic_auth(self.login.access_key_id.trim(), Some(&self.login.secret_access_key))
     }
 
     /// `route` is the segments of the path below the API's root.
@@ -165,9 +148,13 @@ impl Server {
         self.request_by(&self.http, method, route, query)
     }
 
-    /// For a body that may take any time to send.
+    /// For one that may take any time to send, or to be answered.
+    pub fn slow(&self, method: Method, route: &[&str], query: Query<'_>) -> RequestBuilder {
+        self.request_by(&self.slow, method, route, query)
+    }
+
     pub fn upload(&self, route: &[&str]) -> RequestBuilder {
-        self.request_by(&self.uploads, Method::POST, route, &[]).header(CONTENT_TYPE, "application/octet-stream")
+        self.slow(Method::POST, route, &[]).header(CONTENT_TYPE, "application/octet-stream")
     }
 
     /// Tries again through an outage, for as long as `--timeout` from its start.
@@ -175,10 +162,26 @@ impl Server {
         &self,
         attempt: impl Fn() -> F,
     ) -> anyhow::Result<T> {
+        self.repeat(is_passing, attempt).await
+    }
+
+    async fn repeat<T, F: Future<Output = anyhow::Result<T>>>(
+        &self,
+        may_repeat: fn(&anyhow::Error) -> bool,
+        attempt: impl Fn() -> F,
+    ) -> anyhow::Result<T> {
         let (mut deadline, mut pause) = (None, FIRST_PAUSE);
         loop {
-            match attempt().await {
-                Err(error) if is_passing(&error) => {
+            let result = attempt().await;
+            match result.as_ref().err().and_then(refusal::failed_connection) {
+                Some(cause) if !self.has_answered.load(Ordering::Relaxed) => {
+                    let hint = "check that the server runs, and that the endpoint is right";
+                    return Err(Exit::Unavailable.error(format_args!("cannot reach {}: {cause}", self.name()), hint));
+                }
+                _ => self.has_answered.store(true, Ordering::Relaxed),
+            }
+            match result {
+                Err(error) if may_repeat(&error) => {
                     if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + self.patience) {
                         return Err(
                             error.context(format!("gave up after {}", humantime::format_duration(self.patience)))
@@ -192,42 +195,86 @@ impl Server {
         }
     }
 
-    /// The answer's body, or `null` if it has none. The request must be safe to repeat.
-    pub async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+    async fn body(&self, may_repeat: fn(&anyhow::Error) -> bool, request: RequestBuilder) -> anyhow::Result<Bytes> {
         let attempt = || {
             let request = request.try_clone();
             async { Ok(send(request.context("the request cannot be made")?).await?.bytes().await?) }
         };
-        let body = self.patiently(attempt).await?;
-        serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+        self.repeat(may_repeat, attempt).await
+    }
+
+    /// The request must be safe to repeat.
+    pub async fn bytes(&self, request: RequestBuilder) -> anyhow::Result<Bytes> {
+        self.body(is_passing, request).await
+    }
+
+    /// The answer's body, or `null` if it has none. The request must be safe to repeat.
+    pub async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        self.parse(&self.bytes(request).await?)
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> anyhow::Result<T> {
+        serde_json::from_slice(if body.is_empty() { b"null" } else { body })
             .with_context(|| format!("{} does not answer as the lakeFS API does", self.endpoint))
+    }
+
+    /// For a change that must not be made twice. It is sent again only if it is known not to have begun.
+    pub async fn once(&self, request: RequestBuilder) -> anyhow::Result<Bytes> {
+        self.body(refusal::is_unbegun, request).await.map_err(|error| match exit::judge(&error) {
+            (Exit::Unavailable, _) if is_passing(&error) && !refusal::is_unbegun(&error) => error.context(
+                Exit::Unavailable.advice("the outcome is unknown", "see if it was done, before you repeat it"),
+            ),
+            _ => error,
+        })
+    }
+
+    pub async fn change(&self, method: Method, route: &[&str], body: &Value) -> anyhow::Result<Record> {
+        self.parse(&self.once(with_json(self.slow(method, route, &[]), body)?).await?)
     }
 
     pub async fn get<T: DeserializeOwned>(&self, route: &[&str], query: Query<'_>) -> anyhow::Result<T> {
         self.call(self.request(Method::GET, route, query)).await
     }
 
-    /// Every page of a list, from after the key `after`.
+    /// Every page of a list that is in order of its keys, from after the key `after`.
     pub fn pages<T: DeserializeOwned + Send + 'static>(
         &self,
         route: &[&str],
         query: Query<'_>,
         after: &str,
-    ) -> BoxStream<'static, anyhow::Result<Vec<T>>> {
-        let (server, mut after, amount) = (self.clone(), after.to_owned(), PAGE_ITEMS.to_string());
+    ) -> Pages<T> {
+        self.paged(route, query, after, usize::MAX, |next, last| next > last)
+    }
+
+    /// The pages of a list in any order, up to so many items in all.
+    pub fn list(&self, route: &[&str], query: Query<'_>, limit: Option<u32>) -> Pages<Record> {
+        self.paged(route, query, "", limit.map_or(usize::MAX, |limit| limit as usize), |next, last| next != last)
+    }
+
+    fn paged<T: DeserializeOwned + Send + 'static>(
+        &self,
+        route: &[&str],
+        query: Query<'_>,
+        after: &str,
+        mut wanted: usize,
+        moves_on: fn(&str, &str) -> bool,
+    ) -> Pages<T> {
+        let (server, mut after) = (self.clone(), after.to_owned());
         let route = Vec::from_iter(route.iter().map(|&segment| segment.to_owned()));
         let query = Vec::from_iter(query.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
         Box::pin(async_stream::try_stream! {
             let route = Vec::from_iter(route.iter().map(String::as_str));
             loop {
                 let mut query = Vec::from_iter(query.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+                let amount = wanted.min(PAGE_ITEMS).to_string();
                 query.extend([("amount", amount.as_str()), ("after", after.as_str())]);
-                let Page { results, pagination } = server.get(&route, &query).await?;
+                let Page::<T> { results, pagination } = server.get(&route, &query).await?;
+                wanted = wanted.saturating_sub(results.len());
                 yield results;
-                if !pagination.has_more {
+                if !pagination.has_more || wanted == 0 {
                     break;
                 }
-                if pagination.next_offset <= after {
+                if !moves_on(&pagination.next_offset, &after) {
                     Err(anyhow::anyhow!("{} gives pages that do not move on", server.endpoint))?;
                 }
                 after = pagination.next_offset;

@@ -1,4 +1,4 @@
-//! Reading one repository. Nothing here changes anything.
+//! The calls about one repository that several commands make.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Page, Query, Server, unless};
+use super::{Page, Pages, Query, Record, Server, unless};
 
 #[derive(Clone)]
 pub struct Repository {
@@ -54,6 +54,15 @@ pub struct Object {
     pub content_type: String,
     #[serde(default, deserialize_with = "or_default")]
     pub metadata: BTreeMap<String, String>,
+    /// How to check its bytes against its checksum, if that was asked for and can be done.
+    #[serde(skip_serializing)]
+    pub md5_parts: Option<Vec<PartRun>>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+pub struct PartRun {
+    pub size_bytes: u64,
+    pub count: u64,
 }
 
 #[derive(Deserialize)]
@@ -100,6 +109,18 @@ impl Repository {
         self.server.get(&self.route(below), query).await
     }
 
+    pub fn list(&self, below: &[&str], query: Query<'_>, limit: Option<u32>) -> Pages<Record> {
+        self.server.list(&self.route(below), query, limit)
+    }
+
+    pub async fn change(&self, method: Method, below: &[&str], body: &serde_json::Value) -> anyhow::Result<Record> {
+        self.server.change(method, &self.route(below), body).await
+    }
+
+    pub async fn default_branch(&self) -> anyhow::Result<String> {
+        Ok(self.get::<Record>(&[], &[]).await?.text("default_branch").to_owned())
+    }
+
     /// `kind` is `branches` or `tags`.
     pub async fn refs(&self, kind: &str, query: Query<'_>) -> anyhow::Result<Vec<Ref>> {
         self.server.pages(&self.route(&[kind]), query, "").try_concat().await
@@ -117,8 +138,12 @@ impl Repository {
     }
 
     pub fn objects(&self, reference: &str, prefix: &str, after: &str) -> BoxStream<'static, anyhow::Result<Object>> {
-        let query = [("prefix", prefix), ("user_metadata", "true")];
-        each(self.server.pages(&self.route(&["refs", reference, "objects", "ls"]), &query, after))
+        each(self.object_pages(reference, prefix, after))
+    }
+
+    pub fn object_pages(&self, reference: &str, prefix: &str, after: &str) -> Pages<Object> {
+        let query = [("prefix", prefix), ("user_metadata", "true"), ("md5_parts", "true")];
+        self.server.pages(&self.route(&["refs", reference, "objects", "ls"]), &query, after)
     }
 
     pub async fn objects_after(&self, reference: &str, after: &str, amount: usize) -> anyhow::Result<Vec<Object>> {
@@ -127,7 +152,7 @@ impl Repository {
     }
 
     pub async fn stat(&self, reference: &str, path: &str) -> anyhow::Result<Option<Object>> {
-        let query = [("path", path), ("user_metadata", "true")];
+        let query = [("path", path), ("user_metadata", "true"), ("md5_parts", "true")];
         unless(StatusCode::NOT_FOUND, self.get(&["refs", reference, "objects", "stat"], &query).await)
     }
 

@@ -89,6 +89,11 @@ impl Client {
         Ok(self.transport.call(deadline, |node| node.backup(Request::new(pb::BackupRequest {}))).await?)
     }
 
+    pub async fn status(&self) -> Result<pb::ClusterStatus> {
+        let deadline = Instant::now() + self.timeout;
+        Ok(self.transport.call(deadline, |node| node.status(Request::new(pb::StatusRequest {}))).await?)
+    }
+
     /// Known once any call has been answered.
     pub fn cluster_id(&self) -> Result<&str> {
         self.transport.cluster_id().ok_or_else(|| Error::bad_answer("it names no cluster"))

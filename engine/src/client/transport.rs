@@ -210,6 +210,10 @@ impl Metadata for Remote {
         self.client.clone().turn(self.addressed(request)).await
     }
 
+    async fn status(&self, request: Request<pb::StatusRequest>) -> Result<Response<pb::ClusterStatus>, Status> {
+        self.client.clone().status(self.addressed(request)).await
+    }
+
     async fn backup(&self, request: Request<pb::BackupRequest>) -> Result<Response<BackupStream>, Status> {
         Ok(self.client.clone().backup(self.addressed(request)).await?.map(StreamExt::boxed))
     }

@@ -114,6 +114,10 @@ impl Link {
 impl Metadata for Link {
     type BackupStream = BackupStream;
 
+    async fn status(&self, request: Request<pb::StatusRequest>) -> Result<Response<pb::ClusterStatus>, Status> {
+        self.node()?.status(request).await
+    }
+
     async fn backup(&self, request: Request<pb::BackupRequest>) -> Result<Response<BackupStream>, Status> {
         self.node()?.backup(request).await
     }

@@ -8,6 +8,7 @@ mod audit;
 mod auth;
 mod branches;
 mod call;
+mod cluster;
 mod collections;
 mod commits;
 mod config;
@@ -90,6 +91,7 @@ fn private_routes() -> Routes {
         multipart::routes(),
         auth::routes(),
         audit::routes(),
+        cluster::routes(),
     ];
     families.into_iter().fold(Routes::new(), Routes::merge)
 }

@@ -1,4 +1,4 @@
-//! Multipart uploads whose parts go to presigned URLs.
+//! Multipart uploads whose parts go to presigned URLs or to the API itself.
 
 use axum::Json;
 use http::HeaderName;
@@ -8,29 +8,33 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 use varve_auth::Action;
-use varve_engine::{Chosen, Completion, NewUpload, Object, PART_NUMBERS, Place, Upload};
+use varve_engine::{Chosen, Completion, Content, NewUpload, Object, PART_NUMBERS, Place, Upload};
 use varve_model::{Attributes, Invalid, ObjectPath};
 
 use super::call::{Asking, Call, Payload, given};
-use super::views::{ObjectStats, TextMap};
+use super::views::{Bytes, ObjectStats, TextMap};
 use super::{Failure, Result, Routes};
-use crate::download;
 use crate::headers::unquoted;
+use crate::{download, request_body};
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(create))
         .routes(routes!(complete, abort))
-        .routes(routes!(part_url))
+        .routes(routes!(part_url, put_part))
         .routes(routes!(copy_part))
 }
 
-async fn find(call: &Call, physical_address: &str) -> Result<Upload> {
+async fn named(call: &Call) -> Result<Upload> {
     let key = format!("{}/{}", call.branch()?, call.required::<ObjectPath>("path")?);
+    Ok(call.engine.upload(&call.repository()?, &key, call.segment_text("upload")).await?)
+}
+
+async fn find(call: &Call, physical_address: &str) -> Result<Upload> {
     let refuse = || Failure::from(Invalid::value("physical address", physical_address, "it is not this upload's"));
     let repository = call.engine.open_repository(&call.repository()?).await?;
     let address = physical_address.strip_prefix(&call.engine.physical_address(&repository, "")).ok_or_else(refuse)?;
-    let upload = call.engine.upload(&call.repository()?, &key, call.segment_text("upload")).await?;
+    let upload = named(call).await?;
     if address != upload.record.address {
         return Err(refuse());
     }
@@ -54,15 +58,18 @@ struct PresignMultipartUpload {
 /// Open a multipart upload
 #[utoipa::path(post, path = "/repositories/{repository}/branches/{branch}/staging/pmpu",
     operation_id = "createPresignMultipartUpload", tag = "staging",
-    params(("path", Query), ("parts", Query)),
+    params(("path", Query), ("parts", Query), ("presign", Query)),
     responses((status = 201, body = PresignMultipartUpload)))]
 async fn create(call: Call) -> Result<(StatusCode, Json<PresignMultipartUpload>)> {
     let parts = u32::try_from(call.number("parts")?.unwrap_or(0)).ok().filter(|&parts| parts <= PART_NUMBERS);
     let parts = parts.ok_or_else(|| Failure::bad_request(format!("parts can be between 0 and {PART_NUMBERS}")))?;
+    let presigned = call.flag("presign", true)?;
+    if parts > 0 && !presigned {
+        return Err(Failure::bad_request("parts asks for presigned URLs, so presign cannot be false"));
+    }
     let target = call.target(&call.actor(None), "path").await?;
     let attributes = Attributes::new(None, Default::default());
-    let upload =
-        call.engine.open_upload(&target, NewUpload { attributes, presigned: true, ..NewUpload::default() }).await?;
+    let upload = call.engine.open_upload(&target, NewUpload { attributes, presigned, ..NewUpload::default() }).await?;
     let mut urls = Vec::new();
     for number in 1..=parts {
         urls.push(call.url(call.engine.presign_part(&upload, &call.holder()?, number).await?)?.0);
@@ -97,6 +104,24 @@ async fn part_url(call: Call, Payload(body): Payload<UploadAddress>) -> Result<J
     }))
 }
 
+/// Write a part, and get its ETag header
+#[utoipa::path(post, path = "/repositories/{repository}/branches/{branch}/staging/pmpu/{upload}/parts/{part}",
+    operation_id = "uploadPartContent", tag = "staging",
+    request_body(content = Bytes, content_type = "application/octet-stream"),
+    params(("path", Query)),
+    responses((status = 204)))]
+async fn put_part(call: Call, body: axum::body::Body) -> Result<Stored> {
+    let upload = named(&call).await?.still_open()?;
+    store(&call, &upload, request_body::content(body, &call.headers)?.confirmed_for(call.actor(None))).await
+}
+
+type Stored = (StatusCode, [(HeaderName, String); 1]);
+
+async fn store(call: &Call, upload: &Upload, content: Content) -> Result<Stored> {
+    let etag = call.engine.put_part(upload, part_number(call), content).await?;
+    Ok((StatusCode::NO_CONTENT, [(ETAG, format!("\"{etag}\""))]))
+}
+
 #[derive(Deserialize, ToSchema)]
 struct UploadPartCopyFrom {
     physical_address: String,
@@ -117,10 +142,7 @@ struct CopyPartSource {
     operation_id = "uploadPartCopy", tag = "staging", request_body = UploadPartCopyFrom,
     params(("path", Query)),
     responses((status = 204)))]
-async fn copy_part(
-    asking: Asking,
-    Payload(body): Payload<UploadPartCopyFrom>,
-) -> Result<(StatusCode, [(HeaderName, String); 1])> {
+async fn copy_part(asking: Asking, Payload(body): Payload<UploadPartCopyFrom>) -> Result<Stored> {
     let CopyPartSource { repository, r#ref, path, range } = body.copy_source;
     let (repository, reference, path) = (repository.parse()?, r#ref.parse()?, path.parse::<ObjectPath>()?);
     let read = Action::ReadObject.on_object(&repository, path.as_str()).at(&reference);
@@ -131,8 +153,7 @@ async fn copy_part(
     let range = given(range);
     let (_, content) =
         call.engine.open_source(source, |entry| Ok(download::copy_range(range.as_deref(), entry.size)?)).await?;
-    let etag = call.engine.put_part(&upload, part_number(&call), content).await?;
-    Ok((StatusCode::NO_CONTENT, [(ETAG, format!("\"{etag}\""))]))
+    store(&call, &upload, content).await
 }
 
 #[derive(Deserialize, ToSchema)]

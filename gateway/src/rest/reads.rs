@@ -13,7 +13,7 @@ use varve_engine::{Error, Listed, Object, Page, Place, Repository};
 use varve_model::Entry;
 
 use super::call::Call;
-use super::views::{self, Bytes, List, ObjectStats};
+use super::views::{self, Bytes, List, ObjectStats, PartRun, PathType};
 use super::{Result, Routes};
 use crate::conditions::{self, Verdict};
 use crate::download::Refusal;
@@ -21,6 +21,7 @@ use crate::{download, signed};
 
 /// Credentials with no key ask their cloud for each signature.
 const SIGNATURES_AT_ONCE: usize = 32;
+const TOTALS_AT_ONCE: usize = 16;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -81,22 +82,31 @@ async fn head(call: Call) -> Result<Response> {
     respond(&call, object(&call).await?).await
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Detail {
     user_metadata: bool,
+    md5_parts: bool,
     presign: bool,
 }
 
 impl Detail {
     fn of(call: &Call) -> Result<Self> {
-        Ok(Self { user_metadata: call.flag("user_metadata", true)?, presign: call.flag("presign", false)? })
+        Ok(Self {
+            user_metadata: call.flag("user_metadata", true)?,
+            md5_parts: call.flag("md5_parts", false)?,
+            presign: call.flag("presign", false)?,
+        })
     }
 
     fn view(self, url: String, path: String, mut entry: Entry) -> ObjectStats {
         if !self.user_metadata {
             entry.attributes.metadata.clear();
         }
-        ObjectStats::object(url, path, entry)
+        let run = |run: &varve_model::PartRun| PartRun { size_bytes: run.size, count: run.count };
+        let md5_parts = (self.md5_parts && !entry.unseen).then(|| entry.parts.iter().map(run).collect());
+        let mut stats = ObjectStats::object(url, path, entry);
+        stats.md5_parts = md5_parts;
+        stats
     }
 
     fn plain(self, call: &Call, repository: &Repository, path: String, entry: Entry) -> ObjectStats {
@@ -112,7 +122,7 @@ impl Detail {
 /// Describe an object
 #[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/objects/stat",
     operation_id = "statObject", tag = "objects",
-    params(("path", Query), ("user_metadata", Query), ("presign", Query)),
+    params(("path", Query), ("user_metadata", Query), ("presign", Query), ("md5_parts", Query)),
     responses((status = 200, body = ObjectStats)))]
 async fn stat(call: Call) -> Result<Json<ObjectStats>> {
     let (detail, Object { repository, entry, .. }) = (Detail::of(&call)?, object(&call).await?);
@@ -125,19 +135,38 @@ async fn stat(call: Call) -> Result<Json<ObjectStats>> {
 
 /// One who may list an object and not read it learns no more than from S3's listing, and its content type.
 fn withheld(path: String, entry: Entry) -> ObjectStats {
-    Detail { user_metadata: false, presign: false }.view(String::new(), path, entry)
+    Detail::default().view(String::new(), path, entry)
 }
 
 /// List objects
 #[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/objects/ls",
     operation_id = "listObjects", tag = "objects",
     params(("prefix", Query), ("after", Query), ("amount", Query), ("delimiter", Query), ("user_metadata", Query),
-        ("presign", Query)),
+        ("presign", Query), ("md5_parts", Query), ("totals", Query)),
     responses((status = 200, body = List<ObjectStats>)))]
 async fn list(call: Call) -> Result<List<ObjectStats>> {
-    let detail = Detail::of(&call)?;
+    let (with_totals, mut list) = (call.flag("totals", false)?, listed(&call).await?);
+    if with_totals {
+        Box::pin(add_totals(&call, list.results_mut())).await?;
+    }
+    Ok(list)
+}
+
+async fn add_totals(call: &Call, listed: &mut [ObjectStats]) -> Result<()> {
+    let repository = call.repository()?;
+    let commit = call.engine.get_commit(&repository, &call.reference()?).await?.id.into();
+    let folders = listed.iter_mut().filter(|stats| stats.path_type == PathType::CommonPrefix);
+    let counts = Vec::from_iter(folders.map(async |stats| {
+        stats.totals = Some(call.engine.totals(&repository, &commit, &stats.path).await?.1.into());
+        Ok(())
+    }));
+    stream::iter(counts).buffer_unordered(TOTALS_AT_ONCE).try_collect().await
+}
+
+async fn listed(call: &Call) -> Result<List<ObjectStats>> {
+    let detail = Detail::of(call)?;
     let (repository, page) = call.engine.list(&call.repository()?, &call.reference()?, &call.delimited_page()?).await?;
-    let (call, repository) = (&call, &repository);
+    let repository = &repository;
     let readable = call.visit.readable(repository.name(), call.text("prefix").unwrap_or_default()).await?;
     let readable = &readable;
     if !detail.presign {
@@ -166,8 +195,9 @@ async fn list(call: Call) -> Result<List<ObjectStats>> {
 struct PrefixTotals {
     /// The commit that was counted. For a branch that is its head, without its uncommitted changes.
     commit_id: String,
-    objects: u64,
-    size_bytes: u64,
+    #[serde(flatten)]
+    #[schema(inline)]
+    totals: views::Totals,
 }
 
 /// Count the committed objects under a prefix, and their bytes
@@ -178,7 +208,7 @@ struct PrefixTotals {
 async fn totals(call: Call) -> Result<Json<PrefixTotals>> {
     let prefix = call.text("prefix").unwrap_or_default();
     let (commit, totals) = call.engine.totals(&call.repository()?, &call.reference()?, prefix).await?;
-    Ok(Json(PrefixTotals { commit_id: commit.to_string(), objects: totals.objects, size_bytes: totals.bytes }))
+    Ok(Json(PrefixTotals { commit_id: commit.to_string(), totals: totals.into() }))
 }
 
 /// Get a commit's listing as one Parquet file. For a branch that is its head's

@@ -33,6 +33,7 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
         "getCurrentUser" | "getLakeFSVersion" | "postStatsEvents" => return Ok(Rule::AnyUser),
         "getConfig" | "getStorageConfig" | "getGarbageCollectionConfig" => vec![ReadConfig.on_everything()],
         "listAuditRecords" => vec![ReadAuditLog.on_audit_log()],
+        "getClusterStatus" => vec![ReadClusterStatus.on_everything()],
 
         "statObject" | "getObject" | "headObject" | "getUnderlyingProperties" => vec![read(ReadObject)?],
         "uploadObject" | "uploadObjectPreflight" | "updateObjectUserMetadata" | "getPhysicalAddress" => {
@@ -40,6 +41,7 @@ pub fn of(operation: &str, asking: &Asking) -> Result<Rule> {
         }
         "createPresignMultipartUpload"
         | "uploadPart"
+        | "uploadPartContent"
         | "completePresignMultipartUpload"
         | "abortPresignMultipartUpload" => {
             vec![asking.on_path(WriteObject, "path")?]

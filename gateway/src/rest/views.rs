@@ -71,6 +71,10 @@ impl<T> List<T> {
             results,
         }
     }
+
+    pub fn results_mut(&mut self) -> &mut [T] {
+        &mut self.results
+    }
 }
 
 /// As [`Json`] would, but into a buffer that seldom has to grow.
@@ -156,7 +160,7 @@ impl TaskInfo {
 #[derive(Serialize, ToSchema, Default)]
 pub struct ObjectStats {
     pub path: String,
-    path_type: PathType,
+    pub path_type: PathType,
     /// The URL of its file, or a presigned one.
     physical_address: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -169,6 +173,33 @@ pub struct ObjectStats {
     content_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     metadata: Option<TextMap>,
+    /// If asked for, and if Varve computed the checksum: it is the MD5 of the MD5s of these parts and their count or, with
+    /// no parts, the MD5 of the bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub md5_parts: Option<Vec<PartRun>>,
+    /// If asked for, and for a common prefix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub totals: Option<Totals>,
+}
+
+/// So many parts in a row of one size.
+#[derive(Serialize, ToSchema)]
+pub struct PartRun {
+    pub size_bytes: u64,
+    pub count: u64,
+}
+
+/// Of what is committed.
+#[derive(Serialize, ToSchema)]
+pub struct Totals {
+    objects: u64,
+    size_bytes: u64,
+}
+
+impl From<varve_engine::Totals> for Totals {
+    fn from(totals: varve_engine::Totals) -> Self {
+        Self { objects: totals.objects, size_bytes: totals.bytes }
+    }
 }
 
 impl ObjectStats {
@@ -183,6 +214,8 @@ impl ObjectStats {
             size_bytes: Some(entry.size),
             content_type: Some(entry.attributes.content_type),
             metadata: Some(TextMap(entry.attributes.metadata)),
+            md5_parts: None,
+            totals: None,
         }
     }
 

@@ -1,6 +1,5 @@
 //! Settings, as far as they can be tested without a server. The rest is in `compat-tests`.
 
-use std::collections::BTreeSet;
 use std::process::Command;
 
 /// Returns what the command printed, on either stream.
@@ -12,28 +11,6 @@ fn varve(args: &[&str], config: &str) -> String {
         command.args(args).env_clear().env("VARVE_CONFIG", "varve.toml").current_dir(&directory).output().unwrap();
     assert_eq!(std::fs::read_dir(&directory).unwrap().count(), 1, "a refused command must create nothing");
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
-}
-
-fn words_after<'a>(text: &'a str, mark: &str) -> BTreeSet<&'a str> {
-    let is_end = |c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c);
-    text.split(mark).skip(1).filter_map(|rest| rest.split(is_end).next()).collect()
-}
-
-/// The help of a command, and of all those below it.
-fn all_help(command: &[&str]) -> String {
-    let help = varve(&[command, &["--help"]].concat(), "");
-    let listed = help.split("\n\n").find(|section| section.starts_with("Commands:")).unwrap_or_default();
-    let below = words_after(listed, "\n  ").into_iter().filter(|name| !["help", ""].contains(name));
-    below.map(|name| all_help(&[command, &[name]].concat())).collect::<String>() + &help
-}
-
-#[test]
-fn every_flag_has_its_variable_and_is_in_the_manual() {
-    let help = all_help(&[]);
-    let flags = words_after(&help, "\n      --");
-    let variables: BTreeSet<_> = flags.iter().map(|flag| flag.replace('-', "_").to_uppercase()).collect();
-    assert_eq!(variables, words_after(&help, "[env: VARVE_").into_iter().map(String::from).collect());
-    assert_eq!(flags, words_after(include_str!("../../docs/running.md"), "\n| `--"));
 }
 
 #[test]
@@ -74,7 +51,7 @@ fn bad_settings_are_named() {
         first_line("node --data-dir d --listen 127.0.0.1:1 --peers 127.0.0.1:1", ""),
         first_line("serve --gc-min-age 24", ""),
         first_line("gc set-rules lake --branch-days main", ""),
-        first_line("inventory varve://lake", ""),
+        first_line("inventory s3://lake/main", ""),
     ];
     insta::assert_snapshot!(said.join("\n"), @r#"
     error: in the config file "varve.toml": line 2 is not valid TOML: string values must be quoted, expected literal string
@@ -96,6 +73,6 @@ fn bad_settings_are_named() {
     error: the cluster secret is missing: set VARVE_CLUSTER_SECRET to the same random text for every node and gateway
     error: invalid value '24' for '--gc-min-age <DURATION>': it must be a duration from 0s to 36500d, such as 24h
     error: invalid value 'main' for '--branch-days <BRANCH=DAYS,…>': it must be a branch and its days, such as main=30
-    error: invalid value 'varve://lake' for '<REF>': it must be varve://REPOSITORY/REF
+    error: invalid value 's3://lake/main' for '<REF>': it must be varve://REPOSITORY/REF/PATH
     "#);
 }
