@@ -8,7 +8,7 @@ import pytest
 
 from harness import environment
 from harness.garbage import namespace, report, rows, stored
-from harness.operator import assert_refused
+from harness.operator import Exit, assert_refused
 from harness.polling import DEADLINE_SECONDS
 
 
@@ -70,7 +70,7 @@ def test_a_run_says_what_it_did_and_its_report_can_be_saved(varve, repo, tmp_pat
             f"Report: {namespace(repo)}/_varve/gc/{real['id']}/",
         ],
     ]
-    assert (last, last["min_age_ms"], varve.json("gc", "runs", repo.name)) == (runs[0], 86_400_000, {"runs": runs})
+    assert (last, last["min_age_ms"], varve.json("gc", "runs", repo.name)) == (runs[0], 86_400_000, runs)
     table = [line.split() for line in varve.text("gc", "runs", repo.name).splitlines()]
     assert table[3] == [dry["id"], dry["start_time"], "completed", "(dry)", "1", "1", "1.5", "KiB"]
 
@@ -78,7 +78,7 @@ def test_a_run_says_what_it_did_and_its_report_can_be_saved(varve, repo, tmp_pat
     assert_refused(varve.run("gc", "report", repo.name, dry["id"]), "dry run")
     (saved,) = tmp_path.iterdir()
     assert rows(saved.read_bytes()) == report(repo, real)
-    assert_refused(varve.run("gc", "cancel", repo.name, real["id"]), "cannot cancel")
+    assert_refused(varve.run("gc", "cancel", repo.name, real["id"]), "cannot cancel", code=Exit.CONFLICT)
 
 
 def test_a_run_says_when_a_migration_holds_it_back(varve, repo):
@@ -94,7 +94,7 @@ def test_nothing_is_deleted_without_consent(lake, varve, repo, store):
     varve.text("gc", "set-rules", repo.name, "--default-days", 0)
     run, delete = ["gc", "run", repo.name, "--min-age", "0s"], ["repo", "delete", repo.name, "--purge"]
     for command in [run, delete]:
-        assert_refused(varve.run(*command), "--yes")
+        assert_refused(varve.run(*command), "--yes", code=Exit.USAGE)
         for typed in ["\n", "no\n", "\x04"]:
             code, shown = at_a_terminal(lake, typed, *command)
             assert (code, "[y/N] " in shown, "nothing was changed" in shown) == (1, True, True), shown
@@ -115,13 +115,14 @@ def test_deleting_a_repository_says_what_became_of_its_files(lake, varve, repo, 
     assert len(store.read_all(f"{url}/data")) == 2
 
     delete = ["repo", "delete", locked.name, "--yes", "--purge"]
-    assert_refused(varve.run(*delete), "read-only")
+    assert_refused(varve.run(*delete), "read-only", code=Exit.GUARDED)
     deleted = varve.json(*delete, "--force")
     assert deleted == {"repository": locked.name, "storage_namespace": locked_url, "files": "deleted"}
 
 
 def test_a_missing_repository_or_a_wrong_key_is_an_error(varve, repo):
     for command in ["gc rules", "gc runs", "gc clear-rules", "gc run --dry-run", "repo delete --yes"]:
-        assert_refused(varve.run(*command.split(), "absent"), "repository not found")
-    assert_refused(varve.with_env({"VARVE_SECRET_ACCESS_KEY": "wrong"}).run("gc", "runs", repo.name), "401")
+        assert_refused(varve.run(*command.split(), "absent"), "repository not found", code=Exit.NOT_FOUND)
+    stranger = varve.with_env({"VARVE_SECRET_ACCESS_KEY": "wrong"})
+    assert_refused(stranger.run("gc", "runs", repo.name), "error authenticating request", code=Exit.DENIED)
     assert varve.run("gc", "run", f"{repo.name}/main").returncode == 2

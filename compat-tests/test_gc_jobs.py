@@ -9,7 +9,7 @@ from harness.garbage import collect, ended, namespace, report, retain, rows, sta
 from harness.lake import Lake
 from harness.multipart import Upload
 from harness.nodes import Nodes
-from harness.operator import Operator, assert_refused
+from harness.operator import Exit, Operator, assert_refused
 from harness.polling import wait_for
 from harness.relay import Relay
 from harness.s3 import aws_env
@@ -82,7 +82,9 @@ def test_a_cancelled_run_deletes_no_more_and_its_command_fails(servers):
         waiting = pool.submit(servers.varve.run, "gc", "run", repo.name, "--min-age", "0s", "--yes")
         wait_for("the sweep", sprung.is_set)
         (run,) = repo.results("/gc/runs")
-        assert_refused(servers.varve.run("gc", "run", repo.name, "--yes"), "already under way", run["id"])
+        assert_refused(
+            servers.varve.run("gc", "run", repo.name, "--yes"), "already under way", run["id"], code=Exit.CONFLICT
+        )
         assert servers.varve.json("gc", "cancel", repo.name, run["id"])["status"] == "cancelled"
         assert_refused(waiting.result(), "the run was cancelled")
     assert collect(repo)["files_deleted"] == len(GARBAGE)

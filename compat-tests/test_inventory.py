@@ -9,7 +9,7 @@ import pyarrow.parquet
 
 from harness import environment
 from harness.garbage import rows
-from harness.operator import assert_refused
+from harness.operator import Exit, assert_refused
 from harness.users import Users, arn, deny
 
 ODD_PATHS = ["../x", "/abs", "a b", "a//b", "dir/", "dir/a", "line\nbreak", "한글"]
@@ -94,7 +94,7 @@ def test_it_can_go_to_standard_output(lake, repo, sandbox):
 
 def test_a_refusal_leaves_no_file(repo, varve, tmp_path):
     repo.call("GET", "/refs/absent/inventory", 404)
-    assert_refused(varve.run("inventory", f"{repo.name}/absent"), "cannot find", "404")
+    assert_refused(varve.run("inventory", f"{repo.name}/absent"), "commit not found: absent", code=Exit.NOT_FOUND)
     for output in ["absent/file", "."]:
         assert_refused(varve.run("inventory", f"{repo.name}/main", "--output", output), f'cannot write "{output}"')
     assert list(tmp_path.iterdir()) == []

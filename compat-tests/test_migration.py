@@ -8,7 +8,7 @@ from harness import hooks
 from harness.garbage import collect, retain
 from harness.migration import MODES, Pair, assert_same, command, editing
 from harness.migration_relay import Recorder
-from harness.operator import assert_refused
+from harness.operator import Exit, assert_refused
 from harness.s3 import MIN_PART_BYTES, Keys
 from harness.users import Users, allow
 
@@ -286,9 +286,24 @@ def test_files_out_of_reach_are_refused_with_the_remedy(pair):
 def test_wrong_keys_and_names_stop_it_before_anything_is_made(pair):
     theirs, ours = pair.new()
     wrong = Keys(pair.source.keys.id, "wrong")
-    assert_refused(pair.operator(source_keys=wrong).run(*command(theirs)), pair.source.url, "401")
-    assert_refused(pair.operator(target_keys=wrong).run(*command(theirs)), pair.target.url, "401")
-    assert_refused(pair.operator().run(*command(theirs), "--repository", "absent"), "cannot read absent", "404")
+    assert_refused(
+        pair.operator(source_keys=wrong).run(*command(theirs)),
+        pair.source.url,
+        "error authenticating request",
+        code=Exit.DENIED,
+    )
+    assert_refused(
+        pair.operator(target_keys=wrong).run(*command(theirs)),
+        pair.target.url,
+        "error authenticating request",
+        code=Exit.DENIED,
+    )
+    assert_refused(
+        pair.operator().run(*command(theirs), "--repository", "absent"),
+        "cannot read absent",
+        "repository not found",
+        code=Exit.NOT_FOUND,
+    )
     ours.call("GET", "", 404)
 
 

@@ -190,7 +190,7 @@ def test_a_new_commit_may_follow_one_that_has_expired_here(pair):
     theirs.commit("revived", {"more": None})
     theirs.tag("too-late", old)
     (problem,) = pair.problems(theirs, "--copy")
-    assert problem.startswith('tag "too-late": 410 Gone')
+    assert problem.startswith(f'tag "too-late": commit {old} has expired')
     assert ours.contents("revived") == {"file": b"old"}
 
 

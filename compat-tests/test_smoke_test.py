@@ -3,7 +3,7 @@
 import trustme
 
 from harness.certificates import Certificates
-from harness.operator import Operator, assert_refused
+from harness.operator import Exit, Operator, assert_refused
 from harness.ports import free_address
 from harness.serve import ADMIN, ADMIN_ENV, Serve
 
@@ -16,15 +16,15 @@ def test_it_commits_and_leaves_no_repository_or_says_which_step_failed(sandbox):
     assert client.text("smoke-test").count("ok: ") == 5
     assert len(lake.rest.call("GET", "/audit", action="fs:CreateCommit")["results"]) == 1
 
-    assert_refused(client.run("smoke-test", "--secret-access-key", "wrong"), "cannot create the repository", "401")
+    unknown = client.run("smoke-test", "--secret-access-key", "wrong")
+    assert_refused(unknown, "cannot create the repository", "error authenticating request", code=Exit.DENIED)
     deny = {"effect": "deny", "action": ["fs:WriteObject"], "resource": "*"}
     lake.rest.call("POST", "/auth/policies", 201, json={"id": "deny", "statement": [deny]})
     lake.rest.call("PUT", "/auth/users/admin/policies/deny", 201)
-    assert_refused(client.run("smoke-test"), "cannot write an object", "fs:WriteObject")
+    assert_refused(client.run("smoke-test"), "cannot write an object", "fs:WriteObject", code=Exit.DENIED)
     assert lake.rest.results("/repositories") == []
-    assert_refused(
-        client.run("smoke-test", "--endpoint", f"http://{free_address()}", "--timeout", "1s"), "is not ready"
-    )
+    unanswered = client.run("smoke-test", "--endpoint", f"http://{free_address()}", "--timeout", "1s")
+    assert_refused(unanswered, "is not ready", code=Exit.UNAVAILABLE)
 
 
 def test_it_waits_for_a_gateway_and_checks_its_certificate_by_the_public_name(sandbox):
@@ -32,7 +32,7 @@ def test_it_waits_for_a_gateway_and_checks_its_certificate_by_the_public_name(sa
     sandbox.add_varve("serve", ["serve", "--listen", address], ADMIN_ENV | files.https_env).start()
     client = Operator(sandbox, KEYS_ENV | {"VARVE_CONNECT_TO": address, "VARVE_ENDPOINT": "https://lake.test:8443"})
     client.text("smoke-test", "--ca-cert", files.ca)
-    assert_refused(client.run("smoke-test", "--timeout", "2s"), "certificate")
+    assert_refused(client.run("smoke-test", "--timeout", "2s"), "certificate", code=Exit.UNAVAILABLE)
     other_name = ["--endpoint", "https://other.test", "--timeout", "2s"]
-    assert_refused(client.run("smoke-test", "--ca-cert", files.ca, *other_name), "certificate")
+    assert_refused(client.run("smoke-test", "--ca-cert", files.ca, *other_name), "certificate", code=Exit.UNAVAILABLE)
     assert_refused(client.run("smoke-test", "--ca-cert", files.key), "holds no certificate")

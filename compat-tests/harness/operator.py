@@ -1,6 +1,7 @@
 """The commands that an operator types: `varve cluster`, `varve fsck`, and those that call a gateway."""
 
 import json
+from enum import IntEnum
 from subprocess import CompletedProcess
 from typing import Any
 
@@ -10,9 +11,23 @@ CLUSTER_SECRET = "test-cluster-secret-0123456789abcdef"
 CLUSTER_ENV = {"VARVE_CLUSTER_SECRET": CLUSTER_SECRET}
 
 
-def assert_refused(result: CompletedProcess[str], *reasons: str) -> None:
-    """Requires exit code 1, and an error that has all of `reasons` in it."""
-    assert result.returncode == 1, result
+class Exit(IntEnum):
+    """The codes that `varve --help` lists."""
+
+    FAILED = 1
+    USAGE = 2
+    NOT_FOUND = 3
+    DENIED = 4
+    CONFLICT = 5
+    GUARDED = 6
+    UNAVAILABLE = 7
+    DIFFERENT = 8
+    INTERRUPTED = 130
+
+
+def assert_refused(result: CompletedProcess[str], *reasons: str, code: Exit = Exit.FAILED) -> None:
+    """Requires the exit code, and an error that has all of `reasons` in it."""
+    assert result.returncode == code, result
     errors = [line for line in result.stderr.splitlines() if line.startswith("error: ")]
     assert any(all(reason in line for reason in reasons) for line in errors), result.stderr
 
