@@ -176,7 +176,8 @@ def test_an_address_that_was_issued_for_one_path_is_not_linked_to_another(users,
 def test_a_listing_gives_no_address_url_or_metadata_of_a_denied_object(outsider, private):
     view = outsider.view(private)
     for presign in [False, True]:
-        hidden, shown = view.objects(presign=presign, user_metadata=True)
+        hidden, shown = view.objects(presign=presign, user_metadata=True, md5_parts=True)
+        assert ("md5_parts" in hidden, shown["md5_parts"]) == (False, [])
         assert (hidden["path"], hidden["physical_address"], hidden["metadata"]) == ("private/a", "", {})
         assert shown["physical_address"]
     assert http.request("GET", shown["physical_address"]).data == b"open"

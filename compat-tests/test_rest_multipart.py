@@ -1,7 +1,10 @@
-"""Multipart uploads whose parts go to presigned URLs."""
+"""Multipart uploads whose parts go to presigned URLs, or to the API itself."""
 
+import base64
 import hashlib
 
+from harness.multipart import etag_of
+from harness.repository import BINARY
 from harness.rest import fetch, http, put
 from harness.s3 import MIN_PART_BYTES
 
@@ -19,6 +22,12 @@ class PresignedUpload:
 
     def url(self, number):
         return self.repo.call("PUT", f"{self.route}/parts/{number}", **self.request())["presigned_url"]
+
+    def write(self, number, data, status=204, headers=None):
+        route, headers = f"{self.route}/parts/{number}", BINARY | (headers or {})
+        response = self.repo.send("POST", route, path=self.path, body=data, headers=headers)
+        assert response.status == status, response.data
+        return response.headers.get("ETag")
 
     def copy(self, number, status=204, **source):
         source = {"repository": self.repo.name, "ref": "main"} | source
@@ -45,10 +54,48 @@ def test_parts_arrive_in_any_order_and_the_last_try_counts(lake, repo, large):
     upload.repo = repo.through(lake.gateways[-1])
     stats = upload.complete(etags, content_type="text/csv", user_metadata={"k": "v"})
     assert stats == repo.stat("main", "new")
-    assert stats["checksum"] == hashlib.md5(hashlib.md5(first).digest() + hashlib.md5(last).digest()).hexdigest() + "-2"
+    assert stats["checksum"] == etag_of(first, last)
     assert stats["size_bytes"] == len(large)
     assert (stats["content_type"], stats["metadata"]) == ("text/csv", {"k": "v"})
     assert fetch(repo.read_url("main", "new")) == large
+
+
+def test_parts_written_to_the_api_through_any_gateway(lake, repo, large):
+    first, last = large[:MIN_PART_BYTES], large[MIN_PART_BYTES:]
+    upload = PresignedUpload(repo, presign=False)
+    upload.write(2, b"a first try")
+    two = upload.write(2, last)
+    upload.repo = repo.through(lake.gateways[-1])
+    one = upload.write(1, first)
+    assert (upload.urls, two, repo.paths()) == (None, f'"{hashlib.md5(last).hexdigest()}"', [])
+    assert upload.complete([(1, one), (2, two)])["checksum"] == etag_of(first, last)
+    upload.write(2, b"late", 404)
+    assert repo.read("main", "new") == large
+
+
+def test_a_written_part_that_does_not_match_its_md5_replaces_nothing(repo):
+    upload = PresignedUpload(repo, presign=False)
+    md5 = {"Content-MD5": base64.b64encode(hashlib.md5(b"part").digest()).decode()}
+    etag = upload.write(1, b"part", headers=md5)
+    upload.write(1, b"pArt", 400, md5)
+    upload.complete([(1, etag)])
+    assert repo.read("main", "new") == b"part"
+
+
+def test_bad_writes_of_parts(lake, unchanged_repo):
+    unchanged_repo.call("POST", PMPU, 400, path="a", parts=1, presign=False)
+    upload = PresignedUpload(unchanged_repo, presign=False)
+    for number in [0, 10_001, "x"]:
+        upload.write(number, b"part", 400)
+    upload.write(1, iter([b"of no stated length"]), 400)
+    for repo, route, path in [
+        (lake.new_repository(), upload.route, "new"),
+        (unchanged_repo, upload.route.replace("/main/", "/dev/"), "new"),
+        (unchanged_repo, upload.route, "other"),
+    ]:
+        repo.call("POST", f"{route}/parts/1", 404, path=path, body=b"part", headers=BINARY)
+    upload.abort()
+    upload.write(1, b"part", 404)
 
 
 def test_parts_copied_from_objects(lake, repo, large):

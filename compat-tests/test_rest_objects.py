@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 import urllib3
 
+from harness.multipart import BIG, Upload
 from harness.racing import at_once
 from harness.repository import BINARY
 
@@ -133,6 +134,33 @@ def test_totals_count_what_is_committed_under_a_prefix(repo):
         assert totals("main", prefix=prefix) == (head, *counted)
     assert totals("main~1") == (root, 0, 0)
     repo.call("GET", "/refs/absent/objects/totals", 404)
+
+
+def test_a_listing_can_give_each_folders_committed_totals(repo):
+    head = repo.commit("main", {"a/1": b"1", "a/sub/2": b"22", "a0": b"4444", "b/3": b"333"})
+    repo.upload("main", "a/staged", b"not counted")
+    repo.upload("main", "new/staged", b"not counted")
+
+    def totals(ref, **query):
+        listed = repo.objects(ref, delimiter="/", **query)
+        return {it["path"]: tuple(it["totals"].values()) for it in listed if "totals" in it}
+
+    assert totals("main", totals=True, amount=2) == {"a/": (2, 3), "b/": (1, 3), "new/": (0, 0)}
+    assert totals(head, totals=True, prefix="a/") == {"a/sub/": (1, 2)}
+    assert totals("main") == {}
+
+
+def test_md5_parts_says_how_a_checksum_was_made_if_varve_made_it(lake, repo, store, folder):
+    repo.upload("main", "whole", b"data")
+    Upload(lake, repo.at("main/cut")).send(BIG, BIG, b"end")
+    store.write(f"{folder}/file", b"data")
+    repo.link("main", "linked", f"{folder}/file", b"data")
+    runs = [{"size_bytes": len(BIG), "count": 2}, {"size_bytes": 3, "count": 1}]
+    listed = repo.objects(md5_parts=True)
+    assert {it["path"]: it.get("md5_parts") for it in listed} == {"cut": runs, "linked": None, "whole": []}
+    assert [repo.call("GET", f"{OBJECT}/stat", path=it["path"], md5_parts=True) for it in listed] == listed
+    assert repo.objects(repo.commit("main"), md5_parts=True) == listed
+    assert not any("md5_parts" in it for it in [*repo.objects(), repo.stat("main", "cut")])
 
 
 def test_a_storage_class_reaches_a_blockstore_that_has_them(lake, repo, deployment):

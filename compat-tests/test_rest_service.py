@@ -1,7 +1,9 @@
-"""Health checks, configuration, the current user, and the operations that Varve lacks."""
+"""Health checks, configuration, the current user, the cluster's status, and the operations that Varve lacks."""
 
 import pytest
 
+from harness.cluster import Cluster
+from harness.polling import wait_for
 from harness.rest import http, status_of
 
 
@@ -22,6 +24,32 @@ def test_the_current_user_is_the_committer(lake, repo):
     user = lake.rest.call("GET", "/user")["user"]
     assert isinstance(user["creation_date"], int)
     assert repo.get_commit(repo.commit("main", {"a": b""}))["committer"] == user["id"]
+
+
+def test_the_clusters_status_has_one_leader_among_its_members(lake, deployment):
+    status = lake.rest.call("GET", "/cluster")
+    roles = sorted(member["role"] for member in status["members"])
+    assert roles == {"serve": ["leader"], "cluster": ["follower", "follower", "leader"]}[deployment]
+    lake.new_repository()
+    assert lake.rest.call("GET", "/cluster")["last_log_index"] > status["last_log_index"]
+
+
+def test_the_clusters_status_shows_a_member_that_is_down(sandbox, minio):
+    cluster = Cluster(sandbox, minio)
+    cluster.wait_until_caught_up()
+    told, down = cluster.members(), cluster.followers()[0]
+    cluster.nodes[down].kill()
+
+    def once_it_is_missed():
+        status = cluster.lake.rest.call("GET", "/cluster")
+        return status if [it["address"] for it in status["members"] if not it["reachable"]] == [down] else None
+
+    status = wait_for("the member to be unreachable", once_it_is_missed)
+    assert [(it["address"], it["id"], it.get("version")) for it in status["members"]] == [
+        (address, str(it["id"]), None if address == down else it["version"]) for address, it in sorted(told.items())
+    ]
+    assert (status["cluster_id"], status["changing"]) == (cluster.status()["cluster_id"], False)
+    assert status.keys().isdisjoint(["last_backup_time", "last_verification_time"])
 
 
 def test_statistics_are_accepted(lake):

@@ -1,13 +1,24 @@
 """A multipart upload over S3, one request at a time."""
 
+import hashlib
 import random
 from typing import Any
 
 from harness.lake import Lake
 from harness.s3 import MIN_PART_BYTES
 
+# How `varve cp` and the AWS CLI cut a file.
+CLI_PART_BYTES = 8 << 20
 # Large enough for any part.
 BIG = random.Random(1).randbytes(MIN_PART_BYTES)
+
+
+def etag_of(*parts: bytes) -> str:
+    return hashlib.md5(b"".join(hashlib.md5(part).digest() for part in parts)).hexdigest() + f"-{len(parts)}"
+
+
+def open_uploads(lake: Lake, bucket: str) -> list[str]:
+    return [upload["Key"] for upload in lake.s3.list_multipart_uploads(Bucket=bucket).get("Uploads", [])]
 
 
 class Upload:
@@ -28,3 +39,6 @@ class Upload:
 
     def complete(self, *parts: dict[str, object], **options: object) -> Any:
         return self.s3.complete_multipart_upload(**self.at, MultipartUpload={"Parts": parts}, **options)
+
+    def send(self, *parts: bytes) -> Any:
+        return self.complete(*(self.part(number, data) for number, data in enumerate(parts, 1)))
