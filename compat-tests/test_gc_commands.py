@@ -1,15 +1,10 @@
 """`varve gc` and `varve repo delete`: what they print, how they exit, and when they ask."""
 
-import os
-import pty
-import subprocess
-
 import pytest
 
-from harness import environment
 from harness.garbage import namespace, report, rows, stored
 from harness.operator import Exit, assert_refused
-from harness.polling import DEADLINE_SECONDS
+from harness.terminal import at_a_terminal
 
 
 @pytest.fixture
@@ -17,20 +12,6 @@ def repo(repo):
     repo.commit("main", {"file": bytes(1536)})
     repo.commit("main", {"file": b"live"})
     return repo
-
-
-def at_a_terminal(lake, typed, *arguments):
-    """The exit code, and what the terminal showed."""
-    ours, theirs = pty.openpty()
-    with open(ours, "r+b", buffering=0) as terminal, open(theirs, "wb", buffering=0) as screen:
-        terminal.write(typed.encode())
-        command, env = [environment.varve_binary(), *arguments], environment.for_child(lake.env)
-        done = subprocess.run(command, env=env, stdin=screen, stdout=screen, stderr=screen, timeout=DEADLINE_SECONDS)
-        screen.write(b"\0")
-        shown = b""
-        while not shown.endswith(b"\0"):
-            shown += os.read(ours, 1 << 16)
-    return done.returncode, shown.decode()
 
 
 def test_rules_are_set_shown_and_cleared(varve, repo):
@@ -90,21 +71,21 @@ def test_a_run_says_when_a_migration_holds_it_back(varve, repo):
     assert "Expired commits: 1 " in varve.text("gc", "run", repo.name, "--yes")
 
 
-def test_nothing_is_deleted_without_consent(lake, varve, repo, store):
+def test_nothing_is_deleted_without_consent(lake, varve, repo, store, tmp_path):
     varve.text("gc", "set-rules", repo.name, "--default-days", 0)
     run, delete = ["gc", "run", repo.name, "--min-age", "0s"], ["repo", "delete", repo.name, "--purge"]
     for command in [run, delete]:
         assert_refused(varve.run(*command), "--yes", code=Exit.USAGE)
         for typed in ["\n", "no\n", "\x04"]:
-            code, shown = at_a_terminal(lake, typed, *command)
+            code, shown = at_a_terminal(tmp_path, lake.env, typed, *command)
             assert (code, "[y/N] " in shown, "nothing was changed" in shown) == (1, True, True), shown
     assert repo.results("/gc/runs") == []
 
-    code, shown = at_a_terminal(lake, "y\n", *run)
+    code, shown = at_a_terminal(tmp_path, lake.env, "y\n", *run)
     assert (code, "(default)  0" in shown, "Deleted files: 1 " in shown) == (0, True, True), shown
     assert stored(store, repo) == [b"live"]
     url = namespace(repo)
-    code, shown = at_a_terminal(lake, "YES\n", *delete)
+    code, shown = at_a_terminal(tmp_path, lake.env, "YES\n", *delete)
     assert (code, f"and its files in {url}" in shown, store.read_all(url)) == (0, True, {}), shown
 
 

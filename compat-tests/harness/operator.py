@@ -1,10 +1,12 @@
 """The commands that an operator types: `varve cluster`, `varve fsck`, and those that call a gateway."""
 
 import json
+import shlex
 from enum import IntEnum
 from subprocess import CompletedProcess
 from typing import Any
 
+from harness import environment
 from harness.sandbox import Sandbox
 
 CLUSTER_SECRET = "test-cluster-secret-0123456789abcdef"
@@ -44,6 +46,11 @@ class Operator:
 
     def run(self, *arguments: object) -> CompletedProcess[str]:
         return self._sandbox.run_varve([str(argument) for argument in arguments], self._env)
+
+    def script(self, line: str) -> CompletedProcess[str]:
+        """Runs a line of bash that calls `varve`. A pipeline fails if any of its commands does."""
+        function = f'varve() {{ {shlex.quote(environment.varve_binary())} "$@"; }}'
+        return self._sandbox.run(["bash", "-o", "pipefail", "-c", f"{function}; {line}"], self._env)
 
     def text(self, *arguments: object, code: int = 0) -> str:
         """Requires the exit code, and returns what was printed."""

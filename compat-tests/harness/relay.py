@@ -9,9 +9,9 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 
 class Relay:
-    """Runs for the length of a `with` block."""
+    """Runs for the length of a `with` block. Wherever `garbles` passes, either way, it arrives in the other case."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, garbles: bytes = b"") -> None:
         host, port = target.split(":")
         self.passes = threading.Event()
         self.passes.set()
@@ -35,7 +35,7 @@ class Relay:
                                     lifted.wait()
                                     return
                             passes.wait()
-                            other[end].sendall(data)
+                            other[end].sendall(data.replace(garbles, garbles.swapcase()))
 
         self._server = ThreadingTCPServer(("127.0.0.1", 0), Handler)
         self._server.daemon_threads = True

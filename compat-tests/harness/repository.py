@@ -33,6 +33,10 @@ class Repository(Rest):
         """boto3's arguments for an object."""
         return {"Bucket": self.name, "Key": key}
 
+    def uri(self, rest: str = "main/") -> str:
+        """The command line's address for a ref and a path."""
+        return f"varve://{self.name}/{rest}"
+
     def branch(self, name: str, source: str = "main") -> None:
         self.call("POST", "/branches", 201, json={"name": name, "source": source})
 
