@@ -6,7 +6,7 @@ CARGO_WITH_LINTERS := scripts/with-rust --linters cargo
 # With the tests, so that it shares their dependencies, which have more features.
 BUILD_DEBUG := $(CARGO) build --workspace --all-targets --locked
 PYTEST := scripts/with-minio scripts/with-emulators scripts/with-s3-tools scripts/with-prometheus \
-	scripts/with-helm scripts/with-python pytest
+	scripts/with-helm scripts/with-chromium scripts/with-python pytest
 # Each worker starts its own servers, and takes one test at a time. PYTEST_ARGS='-n 0' runs without workers.
 PYTEST_WORKERS := --numprocesses auto --maxprocesses 4 --maxschedchunk 1
 CHAOS := scripts/with-minio scripts/with-chaos-tools
@@ -21,7 +21,7 @@ SHELL_SCRIPTS := .ci/run deploy/k8s/create-secrets $(wildcard scripts/*)
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help run build test test-rust test-compat test-chaos test-spark test-memory chaos chaos-bugs chaos-failover lint fmt
-.PHONY: bench test-bench test-long image manifests test-k8s
+.PHONY: bench test-bench test-long image manifests test-k8s screenshots
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -45,7 +45,7 @@ test-rust: ## Run the Rust tests
 
 test-compat: ## Run real clients against the debug binary (flags: PYTEST_ARGS='-k multipart')
 	$(BUILD_DEBUG)
-	VARVE_BIN="$(TARGET_DIR)/debug/varve" $(PYTEST) $(PYTEST_WORKERS) -m 'not long and not memory' $(PYTEST_ARGS)
+	VARVE_BIN="$(TARGET_DIR)/debug/varve" $(PYTEST) $(PYTEST_WORKERS) -m 'not long and not memory and not screenshots' $(PYTEST_ARGS)
 
 test-long: ## Run the fuzzer, changes of members, recovery, and the rest of the API's tests on a cluster
 	$(BUILD_DEBUG)
@@ -95,6 +95,11 @@ test-k8s: build ## Install, upgrade, break and scale the chart on a throwaway Ku
 test-memory: build ## Measure a gateway's memory over large transfers and imports (needs 25 GiB of temporary disk)
 	VARVE_BIN="$(TARGET_DIR)/release/varve" $(PYTEST) -m memory --capture=no $(PYTEST_ARGS)
 
+screenshots: ## Picture every page of the web UI, light, dark and narrow, in the target directory
+	$(BUILD_DEBUG)
+	rm -rf "$(TARGET_DIR)/screenshots"
+	VARVE_BIN="$(TARGET_DIR)/debug/varve" VARVE_SCREENSHOTS="$(TARGET_DIR)/screenshots" $(PYTEST) -m screenshots
+
 lint: ## Check formatting, lints and types
 	$(CARGO_WITH_LINTERS) fmt --all --check
 	$(CARGO_WITH_LINTERS) clippy --workspace --all-targets --locked -- -D warnings
@@ -102,6 +107,7 @@ lint: ## Check formatting, lints and types
 	scripts/with-python ruff format --check compat-tests examples
 	scripts/with-python ruff check compat-tests examples
 	scripts/with-python mypy
+	scripts/with-typescript tsc --project ui/assets
 	for folder in lua/modules examples/hooks; do \
 		scripts/with-lua-checker lua-language-server --check "$$folder" --configpath "$(CURDIR)/.luarc.json" \
 			--checklevel Hint --logpath "$(TARGET_DIR)/lua-check" || exit; \

@@ -7,8 +7,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import Browser
 
 from harness import environment
+from harness.browser import chromium
 from harness.cluster import Cluster
 from harness.hooks import Receiver
 from harness.lake import Lake
@@ -26,7 +28,7 @@ LOG_LINES_SHOWN = 40
 LONG = re.compile(r"test_(openapi_fuzz|membership|recover|scaling)\.py")
 LONG_ON_A_CLUSTER = re.compile(
     r"test_(access_identities|analytics|client_(?!boto3|lakefs_sdk)|paths|gc_(rules|commands|expired)|inventory|export"
-    r"|cli_(?!multipart)|catalog_(?!racing)|table_|(rest|s3)_(?!multipart|links|presign|objects))"
+    r"|cli_(?!multipart)|ui_|catalog_(?!racing)|table_|(rest|s3)_(?!multipart|links|presign|objects))"
 )
 
 
@@ -162,6 +164,13 @@ def module_sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox
     sandbox = Sandbox(tmp_path_factory.mktemp("module"))
     yield sandbox
     sandbox.close()
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    """Not for longer: it keeps an event loop running, which other clients' own would trip over."""
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ def test_it_waits_for_a_gateway_and_checks_its_certificate_by_the_public_name(sa
     sandbox.add_varve("serve", ["serve", "--listen", address], ADMIN_ENV | files.https_env).start()
     client = Operator(sandbox, KEYS_ENV | {"VARVE_CONNECT_TO": address, "VARVE_ENDPOINT": "https://lake.test:8443"})
     client.text("smoke-test", "--ca-cert", files.ca)
-    assert_refused(client.run("smoke-test", "--timeout", "2s"), "certificate", code=Exit.UNAVAILABLE)
+    assert_refused(client.run("smoke-test", "--timeout", "2s"), "certificate")
     other_name = ["--endpoint", "https://other.test", "--timeout", "2s"]
-    assert_refused(client.run("smoke-test", "--ca-cert", files.ca, *other_name), "certificate", code=Exit.UNAVAILABLE)
+    assert_refused(client.run("smoke-test", "--ca-cert", files.ca, *other_name), "certificate")
     assert_refused(client.run("smoke-test", "--ca-cert", files.key), "holds no certificate")

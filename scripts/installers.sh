@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the with-* scripts: where tools are cached, and the two ways to install one.
+# Sourced by the with-* scripts: where tools are cached, and the ways to install one.
 
 cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/varve
 
@@ -33,3 +33,21 @@ apt_install() {
     say "Installing $* with apt-get"
     apt-get update -qq >&2 && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >&2
 }
+
+# install_once DIRECTORY FUNCTION: FUNCTION fills a draft, so that half an installation never passes for a whole one.
+install_once() {
+    local directory=$1 draft
+    [[ -d $directory ]] && return
+    say "Installing $directory"
+    mkdir -p "$cache_dir"
+    draft=$(mktemp -d "$directory.XXXXXX")
+    # Another run may have finished first.
+    if "$2" "$draft" >&2 && [[ ! -d $directory ]]; then
+        mv "$draft" "$directory"
+    fi
+    rm -rf "$draft"
+    [[ -d $directory ]] || die "could not install $directory."
+}
+
+# npm_install DIRECTORY PACKAGE
+npm_install() { npm install --prefix "$1" --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel error "$2"; }

@@ -58,7 +58,10 @@ impl OutputFile {
             true => async { receive(request(), File::options().write(true).open(path)?).await }.await,
             false => server.patiently(attempt).await,
         };
-        let bytes = bytes.with_context(|| format!("cannot write {path:?}"))?;
+        let bytes = match bytes {
+            Err(error) if remote::status_of(&error).is_some() => return Err(error),
+            other => other.with_context(|| format!("cannot write {path:?}"))?,
+        };
         output.show(&Saved { file: path, bytes }, |_| format!("Wrote {} ({})", path.display(), output::size(bytes)))
     }
 }

@@ -96,6 +96,14 @@ fn judge_refusal(refused: &Refused) -> (Exit, &'static str) {
     }
 }
 
+/// For a request that got no answer.
+pub fn of_silence(cause: &dyn std::error::Error) -> (Exit, &'static str) {
+    match cause.to_string().contains("certificate") {
+        true => (Exit::Failed, "check the endpoint's name, or give its authority with --ca-cert"),
+        false => (Exit::Unavailable, "check that the server runs, and that the endpoint is right"),
+    }
+}
+
 /// The hint may be empty.
 pub fn judge(error: &anyhow::Error) -> (Exit, &str) {
     match (error.downcast_ref(), error.downcast_ref(), error.downcast_ref()) {
@@ -103,9 +111,7 @@ pub fn judge(error: &anyhow::Error) -> (Exit, &str) {
         (Some(Quietly::Different), ..) => (Exit::Different, ""),
         (Some(Quietly::Said(exit, hint)), ..) | (_, Some(Advice { exit, hint, .. }), _) => (*exit, hint),
         (.., Some(refused)) => judge_refusal(refused),
-        _ if remote::is_passing(error) => {
-            (Exit::Unavailable, "check that the server runs, and that the endpoint is right")
-        }
+        _ if remote::is_passing(error) => of_silence(error.root_cause()),
         _ => (Exit::Failed, ""),
     }
 }

@@ -84,8 +84,8 @@ impl args::Client {
             (None, None) => None,
             _ => return Err(lacking("only half of an access key is given")),
         };
-        // The file must not be in the way of a command that has no need of it.
-        let mut saved = if self.endpoint.is_some() && given.is_some() { Logins::default() } else { Logins::read()? };
+        // A key that is given may be another server's than the last login's.
+        let mut saved = if given.is_some() { Logins::default() } else { Logins::read()? };
         let endpoint = saved.endpoint(self).ok_or_else(|| lacking("no server is named"))?;
         let login = given.or_else(|| saved.endpoints.remove(&name_of(&endpoint)));
         let login = login.ok_or_else(|| lacking(&format!("there is no access key for {}", name_of(&endpoint))))?;

@@ -32,6 +32,7 @@ use std::process::ExitCode;
 use tracing::Level;
 use varve_tables::checkpoint_reader;
 use varve_telemetry::{LogFormat, Settings};
+use varve_ui::parquet_reader;
 
 use crate::args::Command;
 
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
     match std::env::args_os().nth(1) {
         Some(first) if first == varve_lua::ARGUMENT => return varve_lua::main(),
         Some(first) if first == checkpoint_reader::ARGUMENT => return checkpoint_reader::main(),
+        Some(first) if first == parquet_reader::ARGUMENT => return parquet_reader::main(),
         _ => {}
     }
     let run = |args: args::Varve| {

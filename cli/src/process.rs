@@ -60,6 +60,17 @@ pub fn stop_on_signal() -> anyhow::Result<CancellationToken> {
     Ok(stop)
 }
 
+/// For a command that has something to tidy before it ends.
+pub fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
 pub async fn listen(address: &Address) -> anyhow::Result<TcpListener> {
     let listener = TcpListener::bind(address.to_string()).await;
     let listener = listener.and_then(|listener| SockRef::from(&listener).listen(BACKLOG).map(|()| listener));

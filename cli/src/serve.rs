@@ -79,6 +79,7 @@ fn stored_secret(data: &DataDir) -> anyhow::Result<String> {
 
 fn banner(scheme: &str, address: SocketAddr, new_keys: Option<&KeyPair>) -> String {
     let address = if address.ip().is_unspecified() { ([127, 0, 0, 1], address.port()).into() } else { address };
+    let program = std::env::args_os().next().unwrap_or_else(|| "varve".into()).display().to_string();
     let keys = match new_keys {
         Some(keys) => format!(
             "Keep the admin's keys: they are shown only this once. Paste these lines into another terminal:\n\n  \
@@ -92,7 +93,7 @@ fn banner(scheme: &str, address: SocketAddr, new_keys: Option<&KeyPair>) -> Stri
     };
     format!(
         "\nVarve is serving the S3 and lakeFS APIs at {scheme}://{address}\n\n{keys}\n\n\
-         Next, create a repository, or follow the README's quick start:\n\n  \
-         curl -u \"$VARVE_ACCESS_KEY_ID:$VARVE_SECRET_ACCESS_KEY\" {scheme}://{address}/api/v1/repositories -d '{{\"name\": \"demo\"}}'\n"
+         Next, log in with those keys at {scheme}://{address}/ui or create a repository:\n\n  \
+         {program} repo create demo --sample-data\n"
     )
 }

@@ -50,6 +50,9 @@ class Terminal:
     def type(self, text: str) -> None:
         os.write(self._ours, text.encode())
 
+    def signal(self, number: int) -> None:
+        self._child.send_signal(number)
+
     def end(self) -> tuple[int, str]:
         """The exit code, and all that was shown."""
 

@@ -4,6 +4,10 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use varve_model::Invalid;
 
+/// Besides its content type, those that an object can be stored with, and is then served with.
+pub const STORED_HEADERS: [&str; 5] =
+    ["cache-control", "content-disposition", "content-encoding", "content-language", "expires"];
+
 /// A value that is not UTF-8 reads as text that matches nothing, so a condition in it is not ignored.
 pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| str::from_utf8(value.as_bytes()).unwrap_or("\u{FFFD}"))

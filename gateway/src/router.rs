@@ -3,7 +3,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::header::{CONNECTION, EXPECT, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
@@ -21,7 +21,7 @@ use crate::admission::{Admission, Reasons};
 use crate::headers::{set_header, text};
 use crate::observed::{METRICS, Observed};
 use crate::request_body::{Arrival, RequestBody};
-use crate::{Settings, iceberg, rest, s3, signed, source};
+use crate::{Settings, iceberg, rest, s3, signed, source, ui};
 
 /// Those that wait, and slow ones, too.
 pub(crate) const REQUESTS_IN_FLIGHT: usize = 4096;
@@ -44,6 +44,7 @@ pub(crate) enum Api {
     Iceberg,
     SignedUrl,
     S3,
+    Ui,
 }
 
 impl Api {
@@ -53,6 +54,7 @@ impl Api {
             Self::Iceberg => "iceberg",
             Self::SignedUrl => "signed",
             Self::S3 => "s3",
+            Self::Ui => "ui",
         }
     }
 }
@@ -143,6 +145,12 @@ impl Gateway {
             signed::PATH => Api::SignedUrl,
             path if path.starts_with("/api/v1/") => Api::Rest,
             path if path.starts_with(iceberg::ROOT) => Api::Iceberg,
+            path if varve_ui::is_own(path) => Api::Ui,
+            "/" if request.method().is_safe() && is_from_browser(&request) => {
+                return Redirect::to(varve_ui::ROOT).into_response();
+            }
+            // Browsers ask for it unbidden, and no bucket can have that name.
+            "/favicon.ico" => return StatusCode::NOT_FOUND.into_response(),
             _ => Api::S3,
         };
         let (settings, id) =
@@ -172,15 +180,7 @@ impl Gateway {
             is_transfer: moves_much || arrival.is_awaited(),
             waiting_for_branches: self.shared.engine.waiting_for_branches(),
         };
-        let serve = async |slot| {
-            let visit = visit();
-            if request.method().is_safe() {
-                return self.answer(api, visit, request, slot).await;
-            }
-            let (gateway, held) = (self.clone(), visit.clone());
-            let answer = Box::pin(async move { gateway.answer(api, held, request, slot).await });
-            self.shared.engine.outliving(visit.trail(), answer).await
-        };
+        let serve = |slot| async move { self.carry_out(api, visit(), request, Some(slot)).await };
         let error = match self.requests.clone().try_acquire_owned() {
             _ if !self.open.load(Ordering::Acquire) => Error::Unavailable("the gateway is still starting".into()),
             Ok(slot) => match self.admission.run(serve(slot), reasons).await {
@@ -196,18 +196,35 @@ impl Gateway {
             Api::Rest | Api::SignedUrl => rest::Failure::from(error).into_response(),
             Api::Iceberg => iceberg::Fault::from(error).into_response(),
             Api::S3 => s3::error_response(s3::from_engine(error)),
+            Api::Ui => ui::refusal(error.into()),
         };
         // Nothing has run, so any request may be sent again.
         refusal.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
         refusal
     }
 
+    /// A change that has begun goes on if its client leaves. A call that is part of another request has no slot of its own.
+    pub(crate) async fn carry_out(
+        self: &Arc<Self>,
+        api: Api,
+        visit: Arc<Visit>,
+        request: axum::extract::Request,
+        slot: Option<OwnedSemaphorePermit>,
+    ) -> Response {
+        if request.method().is_safe() {
+            return self.answer(api, visit, request, slot).await;
+        }
+        let (gateway, held) = (self.clone(), visit.clone());
+        let answer = Box::pin(async move { gateway.answer(api, held, request, slot).await });
+        self.shared.engine.outliving(visit.trail(), answer).await
+    }
+
     async fn answer(
-        &self,
+        self: &Arc<Self>,
         api: Api,
         visit: Arc<Visit>,
         mut request: axum::extract::Request,
-        _slot: OwnedSemaphorePermit,
+        _slot: Option<OwnedSemaphorePermit>,
     ) -> Response {
         request.extensions_mut().insert(visit.clone());
         let response = match api {
@@ -215,6 +232,7 @@ impl Gateway {
             Api::Iceberg => Box::pin(iceberg::handle(&self.shared, visit.clone(), request)).await,
             Api::SignedUrl => Box::pin(signed::handle(&self.shared.engine, &visit, request)).await.into_response(),
             Api::S3 => Box::pin(self.s3.handle(visit.clone(), request)).await,
+            Api::Ui => ui::handle(self.clone(), visit.clone(), request).await,
         };
         visit.finish(&error_of(&response));
         response
@@ -231,6 +249,10 @@ impl Watched for Gateway {
         METRICS.in_flight.set((REQUESTS_IN_FLIGHT - self.requests.available_permits()) as f64);
         self.shared.engine.measure();
     }
+}
+
+fn is_from_browser(request: &axum::extract::Request) -> bool {
+    text(request.headers(), "accept").is_some_and(|types| types.contains("text/html"))
 }
 
 /// Whether it may take as long as an object is large: a large upload, a copy, or a step of a multipart upload.

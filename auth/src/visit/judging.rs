@@ -28,7 +28,7 @@ impl Visit {
     }
 
     /// Records nothing, and confirms nothing: it is for choosing what to show.
-    fn may(&self, need: &Need) -> bool {
+    pub fn may(&self, need: &Need) -> bool {
         let allows = |known: &Known| known.caller.rights.judge(need, self.source) == Verdict::Allowed;
         matches!(&*self.standing.lock(), Standing::Is(known) if allows(known))
     }

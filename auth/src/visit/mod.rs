@@ -67,6 +67,12 @@ impl Auth {
 }
 
 impl Visit {
+    /// For a call that this request makes in its turn, which must prove its caller for itself.
+    pub fn another(&self) -> Self {
+        let request_id = self.trail.event().request_id.clone();
+        self.auth.visit(self.source, request_id)
+    }
+
     /// Whether a script makes it. Its caller is then known from the start.
     pub fn is_from_hook(&self) -> bool {
         self.depth > 0

@@ -104,7 +104,7 @@ pub enum ClientCommand {
     Cp(Call<Cp>),
     /// Give a folder all that another holds, moving only what differs
     Sync(Call<Mirror>),
-    /// Move objects. Inside one branch, it happens all at once and no bytes move
+    /// Move objects. Inside one branch, each source moves all at once and no bytes move
     Mv(Call<Mv>),
     /// Delete objects from a branch
     Rm(Call<Rm>),

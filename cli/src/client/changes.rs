@@ -35,7 +35,7 @@ async fn pinned(repository: &Repository, reference: &str) -> anyhow::Result<Stri
 impl Place {
     /// The changes to the paths that start with its own. Only a branch has any.
     pub fn uncommitted(&self, limit: Option<u32>) -> BoxStream<'static, anyhow::Result<Record>> {
-        let branch = self.reference.trim_end_matches('$');
+        let branch = self.reference.as_str();
         if branch.parse::<BranchName>().is_err() {
             return stream::empty().boxed();
         }
@@ -57,7 +57,7 @@ impl Comparison {
     }
 
     async fn uncommitted(place: Place) -> anyhow::Result<Self> {
-        let head: Record = place.repository.get(&["branches", place.reference.trim_end_matches('$')], &[]).await?;
+        let head: Record = place.repository.get(&["branches", &place.reference], &[]).await?;
         let before = Place { reference: head.text("commit_id").to_owned(), ..place };
         Ok(Self { before, after: format!("{}$", head.text("id")), destination: None })
     }

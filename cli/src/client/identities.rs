@@ -145,7 +145,11 @@ pub async fn key(session: &Session, command: KeyCommand) -> anyhow::Result<()> {
             let key = server.change(Method::POST, &route, &json!({})).await?;
             session.remark(&format!("Created a key for {}. Its secret is shown only this once.", plain(&user)));
             let [id, secret] = ["access_key_id", "secret_access_key"].map(|field| plain(key.text(field)));
-            session.done(key.0, format!("export VARVE_ACCESS_KEY_ID={id}\nexport VARVE_SECRET_ACCESS_KEY={secret}"))
+            session.done(key.0, {
+                let variables =
+                    [("ENDPOINT", plain(server.name())), ("ACCESS_KEY_ID", id), ("SECRET_ACCESS_KEY", secret)];
+                variables.map(|(name, value)| format!("export VARVE_{name}={value}")).join("\n")
+            })
         }
         KeyCommand::List(_) => {
             let row = |it: &Record| [paint(BOLD, it.text("access_key_id")), plain(it.time("creation_date"))];

@@ -11,13 +11,14 @@ use super::Session;
 use super::commits::landed;
 use crate::args::Import;
 use crate::exit::Exit;
+use crate::process;
 use crate::remote::{Record, Refused};
 use crate::terminal::Progress;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub async fn run(session: &Session, Import { source, destination, object, description }: Import) -> anyhow::Result<()> {
-    let place = destination.locate_named(&session.server).await?;
+    let place = destination.locate_on_branch(&session.server).await?;
     let (kind, path) = match object {
         true if place.is_folder() => ("object", [&place.path, source.rsplit('/').next().unwrap_or_default()].concat()),
         true => ("object", place.path.clone()),
@@ -27,6 +28,7 @@ pub async fn run(session: &Session, Import { source, destination, object, descri
     commit.set("message", description.message.unwrap_or_else(|| format!("Import {source}")));
     let body = json!({ "paths": [{ "type": kind, "path": source, "destination": path }], "commit": commit });
     let (repository, route) = (&place.repository, ["branches", &place.reference, "import"]);
+    let interruption = process::interruption()?;
     let started = repository.change(Method::POST, &route, &body).await?;
     let (query, progress) = ([("id", started.text("id"))], Progress::default());
     let follow = async {
@@ -41,7 +43,7 @@ pub async fn run(session: &Session, Import { source, destination, object, descri
     };
     let status = tokio::select! {
         status = follow => status?,
-        _ = tokio::signal::ctrl_c() => {
+        () = interruption => {
             let cancel = session.server.request(Method::DELETE, &repository.route(&route), &query);
             session.server.bytes(cancel).await.context("cannot cancel the import")?;
             return Err(Exit::Interrupted.error("the import was cancelled", ""));

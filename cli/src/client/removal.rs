@@ -16,7 +16,8 @@ use crate::terminal::Progress;
 pub async fn delete_paths(branch: &Place, paths: &[&str]) -> anyhow::Result<u64> {
     let (server, route) = (&branch.repository.server, ["branches", &branch.reference, "objects", "delete"]);
     let request = server.request(Method::POST, &branch.repository.route(&route), &[]);
-    let refused = server.call::<Record>(with_json(request, &json!({ "paths": paths }))?).await?.records("errors");
+    let answer = server.once(with_json(request, &json!({ "paths": paths }))?).await?;
+    let refused = server.parse::<Record>(&answer)?.records("errors");
     for it in &refused {
         remark(&format!("error: cannot delete {}: {}", branch.at(it.text("path")), plain(it.text("message"))));
     }
@@ -24,7 +25,7 @@ pub async fn delete_paths(branch: &Place, paths: &[&str]) -> anyhow::Result<u64>
 }
 
 pub async fn rm(session: &Session, Rm { address, recursive, dry_run, consent }: Rm) -> anyhow::Result<()> {
-    let named = address.locate_named(&session.server).await?;
+    let named = address.locate_on_branch(&session.server).await?;
     let place = if recursive { named.completed().await? } else { named };
     let is_one = !(recursive && place.is_folder());
     if is_one {
@@ -42,7 +43,7 @@ pub async fn rm(session: &Session, Rm { address, recursive, dry_run, consent }: 
             emit(paths.iter().map(|&path| format!("Would delete {}\n", place.at(path))).collect::<String>())?;
         } else if !dry_run && is_one {
             let route = place.repository.route(&["branches", &place.reference, "objects"]);
-            session.server.bytes(session.server.request(Method::DELETE, &route, &[("path", &place.path)])).await?;
+            session.server.once(session.server.request(Method::DELETE, &route, &[("path", &place.path)])).await?;
         } else if !dry_run && !paths.is_empty() {
             refused += delete_paths(&place, &paths).await?;
         }
@@ -79,13 +80,16 @@ pub async fn reset(session: &Session, Reset { address, to, consent }: Reset) -> 
         let text = format!("{branch} is now at {}. It was at {}", short(&to), short(&from));
         return session.done(json!({ "id": branch, "commit_id": to, "previous_commit_id": from }), text);
     }
-    let place = address.locate_named(&session.server).await?;
+    let place = address.locate_on_branch(&session.server).await?;
     let is_object =
         place.uncommitted(Some(1)).try_next().await?.is_some_and(|change| change.text("path") == place.path);
     let place = if is_object { place } else { place.at(place.folder()) };
+    let done = json!({ "branch": place.reference, "path": place.path });
+    if place.uncommitted(Some(1)).try_next().await?.is_none() {
+        return session.done(done, format!("{place} has no uncommitted changes"));
+    }
     consent.ask(&format!("Discard the uncommitted changes in {place} for good?"))?;
     let body = json!({ "type": if place.is_folder() { "common_prefix" } else { "object" }, "path": place.path });
     place.repository.change(Method::PUT, &["branches", &place.reference], &body).await?;
-    let text = format!("{place} is as it was last committed");
-    session.done(json!({ "branch": place.reference, "path": place.path }), text)
+    session.done(done, format!("{place} is as it was last committed"))
 }

@@ -4,10 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use reqwest::StatusCode;
-use varve_model::{Invalid, RefExpr, RepositoryName};
+use varve_model::{BranchName, Invalid, RefExpr, RepositoryName};
 
-use super::{Commit, Repository, Server, is_denial, status_of};
+use super::{Commit, Record, Repository, Server, if_allowed, is_denial, status_of, unless};
 use crate::exit::Exit;
+use crate::output::plain;
 
 fn after_scheme(text: &str) -> Option<&str> {
     text.strip_prefix("varve://").or(text.strip_prefix("lakefs://"))
@@ -83,10 +84,20 @@ impl Address {
         name.parse::<RefExpr>().map(|_| name).map_err(|invalid| Exit::Usage.error(invalid, ""))
     }
 
-    /// For a change.
-    pub async fn locate_named(&self, server: &Server) -> anyhow::Result<Place> {
+    /// For a change. Another ref may have the same objects as a branch, and would pass for a copy of them.
+    pub async fn locate_on_branch(&self, server: &Server) -> anyhow::Result<Place> {
         self.name()?;
-        self.locate(server).await
+        let place = self.locate(server).await?;
+        let (repository, name) = (&place.repository, &place.reference);
+        if name.parse::<BranchName>().is_ok() {
+            let found = if_allowed(repository.get::<Record>(&["branches", name], &[]).await);
+            if unless(StatusCode::NOT_FOUND, found)?.is_some() {
+                return Ok(place);
+            }
+        }
+        if_allowed(repository.commit(name).await)?;
+        let message = format!("{} is not a branch, so it cannot be changed", plain(name));
+        Err(Exit::Guarded.error(message, "`varve branch create` makes a branch from it"))
     }
 
     /// A repository alone stands for its default branch.
@@ -99,14 +110,14 @@ impl Address {
         first.parse::<RefExpr>().map_err(|invalid| Exit::Usage.error(invalid, ""))?;
         let end = if first == self.name()? { first.len() } else { self.end_of_ref(&repository).await? };
         let path = self.rest.get(end + 1..).unwrap_or_default().to_owned();
-        Ok(Place { repository, reference: self.rest[..end].to_owned(), path })
+        Ok(Place { repository, reference: self.rest[..end].trim_end_matches('$').to_owned(), path })
     }
 
     async fn end_of_ref(&self, repository: &Repository) -> anyhow::Result<usize> {
         let ends = self.rest.match_indices('/').map(|(at, _)| at).chain([self.rest.len()]);
         let (mut by_id, mut first_refusal) = (None, None);
         for end in ends.take_while(|&end| self.rest[..end].parse::<RefExpr>().is_ok()) {
-            match repository.commit(&self.rest[..end]).await {
+            match repository.commit(self.rest[..end].trim_end_matches('$')).await {
                 // A name wins over the start of an id.
                 Ok(commit) if end < commit.id.len() && commit.id.starts_with(&self.rest[..end]) => by_id = Some(end),
                 Ok(_) => return Ok(end),
@@ -174,14 +185,20 @@ impl Place {
     }
 
     pub fn is_beside(&self, other: &Self) -> bool {
-        let spelt = |place: &Self| place.reference.trim_end_matches('$').replace("..", "/");
+        let spelt = |place: &Self| place.reference.replace("..", "/");
         self.repository.name == other.repository.name && spelt(self) == spelt(other)
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        plain(format_args!("varve://{}/{}", self.repository, self.rest)).fmt(f)
     }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { repository, reference, path } = self;
-        write!(f, "{}", crate::output::plain(format_args!("varve://{}/{reference}/{path}", repository.name)))
+        write!(f, "{}", plain(format_args!("varve://{}/{reference}/{path}", repository.name)))
     }
 }

@@ -175,8 +175,8 @@ impl Server {
             let result = attempt().await;
             match result.as_ref().err().and_then(refusal::failed_connection) {
                 Some(cause) if !self.has_answered.load(Ordering::Relaxed) => {
-                    let hint = "check that the server runs, and that the endpoint is right";
-                    return Err(Exit::Unavailable.error(format_args!("cannot reach {}: {cause}", self.name()), hint));
+                    let (exit, hint) = exit::of_silence(cause);
+                    return Err(exit.error(format_args!("cannot reach {}: {cause}", self.name()), hint));
                 }
                 _ => self.has_answered.store(true, Ordering::Relaxed),
             }

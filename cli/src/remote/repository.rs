@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
+use varve_model::Attributes;
 
 use super::{Page, Pages, Query, Record, Server, unless};
 
@@ -57,6 +58,8 @@ pub struct Object {
     /// How to check its bytes against its checksum, if that was asked for and can be done.
     #[serde(skip_serializing)]
     pub md5_parts: Option<Vec<PartRun>>,
+    #[serde(default, skip_serializing)]
+    pub headers: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -82,10 +85,14 @@ impl Object {
         (self.size_bytes, self.checksum.trim_matches('"')) == (other.size_bytes, other.checksum.trim_matches('"'))
     }
 
+    pub fn attributes(&self) -> Attributes {
+        Attributes { headers: self.headers.clone(), ..Attributes::new(Some(&self.content_type), self.metadata.clone()) }
+    }
+
     /// Whether a diff would find no change.
     pub fn is_same(&self, other: &Self) -> bool {
-        let attributes = |it: &Self| varve_model::Attributes::new(Some(&it.content_type), Default::default());
-        self.has_same_bytes(other) && self.metadata == other.metadata && attributes(self) == attributes(other)
+        let attributes = |it: &Self| Attributes { headers: BTreeMap::new(), ..it.attributes() };
+        self.has_same_bytes(other) && attributes(self) == attributes(other)
     }
 }
 
@@ -142,7 +149,7 @@ impl Repository {
     }
 
     pub fn object_pages(&self, reference: &str, prefix: &str, after: &str) -> Pages<Object> {
-        let query = [("prefix", prefix), ("user_metadata", "true"), ("md5_parts", "true")];
+        let query = [("prefix", prefix), ("user_metadata", "true"), ("md5_parts", "true"), ("headers", "true")];
         self.server.pages(&self.route(&["refs", reference, "objects", "ls"]), &query, after)
     }
 
@@ -152,7 +159,7 @@ impl Repository {
     }
 
     pub async fn stat(&self, reference: &str, path: &str) -> anyhow::Result<Option<Object>> {
-        let query = [("path", path), ("user_metadata", "true"), ("md5_parts", "true")];
+        let query = [("path", path), ("user_metadata", "true"), ("md5_parts", "true"), ("headers", "true")];
         unless(StatusCode::NOT_FOUND, self.get(&["refs", reference, "objects", "stat"], &query).await)
     }
 

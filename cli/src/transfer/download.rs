@@ -82,10 +82,13 @@ impl Transfer {
         let draft = folder.draft(key)?;
         let fill = |range| self.fill(&draft.file, place, object, range);
         stream::iter(pieces(object.size_bytes)).map(Ok).try_for_each_concurrent(self.parallel, fill).await?;
-        ensure!(object.md5_parts.is_none() || digest::matches(draft.file.try_clone()?, object).await?, DAMAGED);
+        if !digest::matches(draft.file.try_clone()?, object).await? {
+            ensure!(object.md5_parts.is_none(), DAMAGED);
+            self.tally.note_unverified();
+        }
         if let Some(time) = UNIX_EPOCH.checked_add(Duration::from_secs(object.mtime.max(0) as u64)) {
             draft.file.set_modified(time)?;
         }
-        Ok(draft.finish()?)
+        Ok(draft.finish(!self.manner.keeps_existing)?)
     }
 }

@@ -20,6 +20,16 @@ pub struct Folder {
     opened: OnceLock<Dir>,
 }
 
+/// What is at a key.
+pub enum Found<'a> {
+    Nothing,
+    File(File),
+    /// Or anything else that a file can replace.
+    Link,
+    /// A folder at the key, or something else where the key needs a folder.
+    Obstacle(&'a Path),
+}
+
 /// A file that is being written. It is deleted unless it is finished.
 pub struct Draft<'a> {
     pub file: File,
@@ -46,7 +56,11 @@ impl Folder {
             return Ok((folder(path), None));
         }
         // A link that the user has named is followed.
-        let path = if path.is_symlink() { path.canonicalize()? } else { path.to_owned() };
+        let path = if path.is_symlink() {
+            path.canonicalize().with_context(|| format!("{path:?} is a link that leads nowhere"))?
+        } else {
+            path.to_owned()
+        };
         let name = path.file_name().and_then(|name| name.to_str()).with_context(|| format!("cannot write {path:?}"))?;
         Ok((folder(path.parent().unwrap_or(Path::new(""))), Some(name.to_owned())))
     }
@@ -83,17 +97,33 @@ impl Folder {
         self.made(key.strip_suffix('/').map_or(Ok(Path::new("")), checked)?).map(drop)
     }
 
-    /// The plain file that is at a key already.
-    pub fn open(&self, key: &str) -> anyhow::Result<Option<File>> {
-        if key.is_empty() || key.ends_with('/') {
-            return Ok(None);
+    pub fn look<'a>(&self, key: &'a str) -> anyhow::Result<Found<'a>> {
+        if key.is_empty() {
+            return Ok(Found::Nothing);
         }
-        let path = checked(key)?;
-        match self.dir().and_then(|dir| Ok((dir, dir.symlink_metadata(path)?))) {
-            Ok((dir, found)) if found.is_file() => Ok(Some(dir.open(path)?.into_std())),
-            Ok((_, found)) if found.is_dir() => anyhow::bail!("a folder is in its place"),
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
-            _ => Ok(None),
+        let (is_folder, whole) = (key.ends_with('/'), checked(key.strip_suffix('/').unwrap_or(key))?);
+        for path in Vec::from_iter(whole.ancestors()).into_iter().rev().skip(1) {
+            let (dir, found) = match self.dir().and_then(|dir| Ok((dir, dir.symlink_metadata(path)?))) {
+                Err(error) if error.kind() == ErrorKind::NotFound => break,
+                other => other?,
+            };
+            // A link on the way could make two keys one file.
+            match (path == whole && !is_folder, found.is_dir()) {
+                (true, true) | (false, false) => return Ok(Found::Obstacle(path)),
+                (true, false) if found.is_file() => return Ok(Found::File(dir.open(path)?.into_std())),
+                (true, false) => return Ok(Found::Link),
+                (false, true) => {}
+            }
+        }
+        Ok(Found::Nothing)
+    }
+
+    /// Another job may have cleared it already, and made the folder that both need.
+    pub fn clear(&self, path: &Path, for_file: bool) -> io::Result<()> {
+        let dir = self.dir()?;
+        match if for_file { dir.remove_dir_all(path) } else { dir.remove_file(path) } {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::IsADirectory) => Ok(()),
+            other => other,
         }
     }
 
@@ -114,16 +144,14 @@ impl Folder {
         Ok(tokio::task::spawn_blocking(sync).await??)
     }
 
-    /// Links count as files, and are not followed. One that a key leads through stays.
+    /// Links count as files, and are not followed.
     pub fn files_other_than(&self, keys: &HashSet<String>) -> impl Iterator<Item = anyhow::Result<PathBuf>> {
         let entries = self.root().exists().then(|| WalkDir::new(self.root()).min_depth(1).sort_by_file_name());
         entries.into_iter().flatten().filter_map(move |entry| match entry {
             Err(error) => Some(Err(error.into())),
             Ok(entry) => {
                 let path = entry.path().strip_prefix(self.root()).ok()?;
-                let leads_to = |key: &String| Path::new(key).starts_with(path);
-                let is_kept = path.to_str().is_some_and(|key| keys.contains(key))
-                    || (entry.path_is_symlink() && keys.iter().any(leads_to));
+                let is_kept = path.to_str().is_some_and(|key| keys.contains(key));
                 (!entry.file_type().is_dir() && !is_kept).then(|| Ok(path.to_owned()))
             }
         })
@@ -140,8 +168,16 @@ impl Folder {
 }
 
 impl Draft<'_> {
-    pub fn finish(self) -> io::Result<()> {
-        self.folder.rename(&self.path, self.folder, self.key)
+    pub fn finish(self, may_replace: bool) -> io::Result<()> {
+        let Self { folder, path, key, .. } = &self;
+        if may_replace {
+            return folder.rename(path, folder, key);
+        }
+        // A link is refused if its name is taken. Some file systems have none.
+        match folder.hard_link(path, folder, key) {
+            Err(_) if folder.symlink_metadata(key).is_err() => folder.rename(path, folder, key),
+            linked => linked,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use reqwest::Method;
 use reqwest::header::{IF_MATCH, IF_NONE_MATCH};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::folder::Folder;
+use super::folder::{Folder, Found};
 use super::multipart::OpenUploads;
 use super::source::Item;
 use super::tally::{Done, Tally};
@@ -34,6 +34,8 @@ pub struct Job {
     pub item: Item,
     /// What a branch has there.
     pub existing: Option<Object>,
+    /// A local file where it needs a folder, or a folder where it needs a file, may be deleted.
+    pub clears_way: bool,
 }
 
 pub struct Transfer {
@@ -95,19 +97,38 @@ impl Transfer {
         self.tally.ended(&job.item, || self.target.show(&job.key), result)
     }
 
-    async fn is_there(&self, Job { key, item, existing }: &Job) -> anyhow::Result<Option<bool>> {
+    /// `None` if nothing is at its key.
+    async fn is_there(&self, Job { key, item, existing, clears_way }: &Job) -> anyhow::Result<Option<bool>> {
         let is_as_asked = |object: &Object| {
             self.content_type.as_ref().is_none_or(|wanted| *wanted == object.content_type)
                 && (self.metadata.is_empty() || self.metadata == object.metadata)
         };
+        // A source is not deleted on the word of whoever linked or imported an object.
+        let is_trusted = |object: &Object| object.md5_parts.is_some() || !self.manner.moves;
         Ok(match (item, existing, &self.target) {
             (Item::File(path, size), Some(object), _) if *size == object.size_bytes && is_as_asked(object) => {
-                Some(digest::matches(std::fs::File::open(path)?, object).await?)
+                Some(is_trusted(object) && digest::matches(std::fs::File::open(path)?, object).await?)
             }
-            (Item::Object(_, source), Some(object), _) => Some(source.is_same(object)),
-            (Item::Object(_, object), _, Target::Folder(folder)) => match folder.open(key)? {
-                Some(file) => Some(digest::matches(file, object).await?),
-                None => None,
+            // As the server's own rename has it, which this only foretells.
+            (Item::Object(from, _), Some(_), Target::Branch(to)) if self.manner.moves && from.is_beside(to) => {
+                Some(false)
+            }
+            (Item::Object(_, source), Some(object), _) => {
+                let is_one_file =
+                    !object.physical_address.is_empty() && object.physical_address == source.physical_address;
+                let is_known = is_one_file || (is_trusted(source) && is_trusted(object));
+                Some(is_known && source.is_same(object) && source.headers == object.headers)
+            }
+            (Item::Object(_, object), _, Target::Folder(folder)) => match folder.look(key)? {
+                Found::Nothing => None,
+                Found::File(file) => Some(is_trusted(object) && digest::matches(file, object).await?),
+                Found::Link => Some(false),
+                Found::Obstacle(path) if !clears_way => bail!("{} is in its way", folder.show(path)),
+                Found::Obstacle(_) if self.dry_run => None,
+                Found::Obstacle(path) => {
+                    folder.clear(path, path == Path::new(key) && !key.ends_with('/'))?;
+                    None
+                }
             },
             _ => existing.as_ref().map(|_| false),
         })

@@ -11,19 +11,19 @@ mod download;
 mod folder;
 mod job;
 mod multipart;
+mod prune;
+mod rename;
 mod source;
 mod tally;
 mod upload;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::Context;
 use futures::TryStreamExt;
-use reqwest::Method;
-use serde_json::json;
 use tokio::task::JoinSet;
 use varve_model::Invalid;
 
@@ -32,10 +32,11 @@ use self::folder::Folder;
 use self::job::{Job, Target, Transfer};
 use self::source::{Item, Source};
 use crate::args::{Copying, Cp, Mirror, Mv};
-use crate::client::{Session, delete_paths};
+use crate::client::Session;
 use crate::exit::Exit;
-use crate::output::emit;
-use crate::remote::{self, Address, Lookup, Place};
+use crate::output::{emit, plain};
+use crate::process;
+use crate::remote::{self, Address, Lookup};
 
 /// How far the walk may get ahead of the work, which is how the progress bar learns its length.
 const JOBS_AHEAD: usize = 100_000;
@@ -64,6 +65,16 @@ impl FromStr for Location {
     }
 }
 
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Local(path) => plain(path.display()).fmt(f),
+            Self::Stream => f.write_str("-"),
+            Self::Remote(address) => address.fmt(f),
+        }
+    }
+}
+
 #[derive(Default, Clone, Copy)]
 struct Manner {
     recursive: bool,
@@ -85,7 +96,7 @@ pub async fn mv(session: &Session, Mv { cp, overwrite }: Mv) -> anyhow::Result<(
 
 pub async fn sync(session: &Session, args: Mirror) -> anyhow::Result<()> {
     if args.delete && !args.copying.dry_run {
-        args.consent.ask("Delete what the destination has and the source lacks?")?;
+        args.consent.ask(&format!("Delete what {} has and {} lacks?", args.destination, args.source))?;
     }
     let manner = Manner { recursive: true, prunes: args.delete, ..Manner::default() };
     run(session, &[args.source], &args.destination, manner, args.copying).await
@@ -106,6 +117,9 @@ async fn run(
     if !is_remote(destination) && !locations.iter().all(is_remote) {
         return Err(misuse("neither side is in a repository", "start one of them with varve://"));
     }
+    if locations.iter().any(is_remote) && (copying.content_type.is_some() || !copying.meta.is_empty()) {
+        return Err(misuse("--content-type and --meta are only for uploads: an object keeps its own", ""));
+    }
     let mut sources = Vec::new();
     for location in locations {
         sources.push(Source::open(&session.server, location, manner).await?);
@@ -118,7 +132,7 @@ async fn run(
     let is_one_object = is_alone && !sources[0].is_folder();
     let (target, name) = match destination {
         Location::Remote(address) => {
-            let place = address.locate_named(&session.server).await?;
+            let place = address.locate_on_branch(&session.server).await?;
             match place.path.rfind('/').map_or(0, |slash| slash + 1) {
                 at if is_one_object && at < place.path.len() => {
                     (Target::Branch(place.at(&place.path[..at])), Some(place.path[at..].to_owned()))
@@ -149,13 +163,13 @@ async fn run(
     if let (Target::Branch(to), true) = (&target, manner.moves && !copying.dry_run)
         && keyed.iter().all(|(source, _)| source.place().is_some_and(|from| from.is_beside(to)))
     {
-        return rename(session, &keyed, to, manner).await;
+        return rename::rename(&keyed, to, !manner.keeps_existing, session.output).await;
     }
     let transfer = Arc::new(Transfer::new(target, manner, copying, session.output));
-    let mut jobs = JoinSet::new();
+    let (mut jobs, interruption) = (JoinSet::new(), process::interruption()?);
     let result = tokio::select! {
         result = work(&transfer, keyed, &mut jobs) => result,
-        _ = tokio::signal::ctrl_c() => Err(Exit::Interrupted.error("interrupted", "run it again to go on from here")),
+        () = interruption => Err(Exit::Interrupted.error("interrupted", "run it again to go on from here")),
     };
     jobs.shutdown().await;
     transfer.tally.finish();
@@ -172,7 +186,7 @@ async fn work(
     let walk = async move {
         let (mut lookup, mut keys) = (transfer.target.place().map(|place| (place, Lookup::new(place))), HashSet::new());
         for (source, key) in sources {
-            let mut items = source.items(key);
+            let mut items = source.items(key, !transfer.manner.moves);
             while let Some((key, item)) = items.try_next().await? {
                 let found = match lookup.as_mut().filter(|_| !matches!(item, Item::Unfit(..))) {
                     Some((place, lookup)) => remote::if_allowed(lookup.find(&[&*place.path, &key].concat()).await)?,
@@ -181,9 +195,11 @@ async fn work(
                 // One who may write and not list sends everything.
                 lookup.take_if(|_| found.is_none());
                 let existing = found.flatten();
+                let is_below_a_key = key.match_indices('/').any(|(at, _)| keys.contains(&key[..at]));
+                let clears_way = transfer.manner.prunes && !is_below_a_key;
                 keys.extend(transfer.manner.prunes.then(|| key.clone()));
                 transfer.tally.expect(item.size());
-                queue.send(Job { key, item, existing }).await.ok().context("the work has stopped")?;
+                queue.send(Job { key, item, existing, clears_way }).await.ok().context("the work has stopped")?;
             }
         }
         anyhow::Ok(keys)
@@ -201,35 +217,7 @@ async fn work(
     };
     let (keys, ()) = futures::try_join!(walk, run)?;
     // What could not be read may be what the destination has.
-    if transfer.manner.prunes && !transfer.tally.has_failures() { prune(transfer, &keys).await } else { Ok(()) }
-}
-
-async fn prune(transfer: &Transfer, kept: &HashSet<String>) -> anyhow::Result<()> {
-    let Transfer { target, tally, dry_run, .. } = transfer;
-    match target {
-        Target::Branch(place) => {
-            let mut pages = place.listing(&[("user_metadata", "false")], None);
-            while let Some(page) = pages.try_next().await? {
-                let is_extra = |path: &&str| {
-                    let is_extra = path.strip_prefix(&place.path).is_some_and(|key| !kept.contains(key));
-                    is_extra && !source::is_catalog_entry(path)
-                };
-                let extra = Vec::from_iter(page.iter().map(|it| it.text("path")).filter(is_extra));
-                let refused = if *dry_run || extra.is_empty() { 0 } else { delete_paths(place, &extra).await? };
-                tally.deleted(extra.iter().map(|&path| place.at(path)), refused)?;
-            }
-        }
-        Target::Folder(folder) => {
-            for extra in folder.files_other_than(kept) {
-                let extra = extra?;
-                if !dry_run {
-                    folder.remove(&extra, kept).with_context(|| format!("cannot delete {}", folder.show(&extra)))?;
-                }
-                tally.deleted([folder.show(&extra)], 0)?;
-            }
-        }
-    }
-    Ok(())
+    if transfer.manner.prunes && !transfer.tally.has_failures() { prune::prune(transfer, &keys).await } else { Ok(()) }
 }
 
 /// To standard output, a pipe or a device.
@@ -240,27 +228,4 @@ async fn write_out(sources: &[Source], stream: &Location, manner: Manner, dry_ru
     let Location::Local(path) = stream else { return read_through(place, object, |bytes| emit(bytes)).await };
     let mut file = std::fs::File::options().write(true).open(path).with_context(|| format!("cannot write {path:?}"))?;
     read_through(place, object, |bytes| Ok(std::io::Write::write_all(&mut file, bytes)?)).await
-}
-
-async fn rename(session: &Session, sources: &[(Source, String)], to: &Place, manner: Manner) -> anyhow::Result<()> {
-    let mut moved = BTreeMap::new();
-    for (source, key) in sources {
-        let (from, to) = (source.place().unwrap_or(to), to.at([&*to.path, key].concat()));
-        let kind = if source.is_folder() { "common_prefix" } else { "object" };
-        let body =
-            json!({ "type": kind, "source": from.path, "destination": to.path, "overwrite": !manner.keeps_existing });
-        match to.repository.change(Method::POST, &["branches", &to.reference, "objects", "rename"], &body).await {
-            Err(error)
-                if error.downcast_ref::<remote::Refused>().is_some_and(|it| it.message.contains("already exists")) =>
-            {
-                return Err(error.context(Exit::Conflict.advice(format_args!("cannot move {from}"), job::OVERWRITE)));
-            }
-            other => other.with_context(|| format!("cannot move {from}"))?,
-        };
-        moved.insert(from.path.clone(), (format!("Moved {from} to {to}"), to.path));
-    }
-    let renamed = Vec::from_iter(moved.iter().map(|(from, (_, to))| json!({ "source": from, "destination": to })));
-    session
-        .output
-        .show(&json!({ "renamed": renamed }), |_| Vec::from_iter(moved.into_values().map(|it| it.0)).join("\n"))
 }

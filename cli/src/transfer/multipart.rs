@@ -7,8 +7,10 @@ use std::time::Duration;
 use anyhow::ensure;
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
+use varve_model::Attributes;
 
 use super::job::Transfer;
+use super::upload::set_attributes;
 use crate::remote::{self, Place, Record, with_json};
 
 /// The server aborts those that this does not reach, in time.
@@ -59,13 +61,8 @@ impl Upload<'_> {
     }
 
     /// `etags` are those of the parts from 1 on.
-    pub async fn complete(
-        &self,
-        transfer: &Transfer,
-        etags: &[String],
-        content_type: &str,
-        metadata: &BTreeMap<String, String>,
-    ) -> anyhow::Result<()> {
+    pub async fn complete(&self, transfer: &Transfer, etags: &[String], attributes: &Attributes) -> anyhow::Result<()> {
+        let Attributes { content_type, headers, metadata } = attributes;
         let parts =
             Vec::from_iter(etags.iter().zip(1..).map(|(etag, number)| json!({ "part_number": number, "etag": etag })));
         let body = json!({
@@ -77,6 +74,6 @@ impl Upload<'_> {
         let md5s = etags.iter().map(hex::decode).collect::<Result<Vec<_>, _>>()?;
         let expected = varve_engine::etag::of_parts(md5s.iter());
         ensure!(stored.text("checksum") == expected, "what was stored does not match its checksum");
-        Ok(())
+        if headers.is_empty() { Ok(()) } else { set_attributes(self.to, attributes).await }
     }
 }

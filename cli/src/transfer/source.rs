@@ -75,7 +75,7 @@ impl Source {
             },
             Location::Remote(address) => {
                 let named =
-                    if manner.moves { address.locate_named(server).await? } else { address.locate(server).await? };
+                    if manner.moves { address.locate_on_branch(server).await? } else { address.locate(server).await? };
                 let place = if manner.recursive { named.completed().await? } else { named };
                 if !manner.recursive || !place.is_folder() {
                     return place.object(take_all).await.map(|object| Self::Object(place, object.into()));
@@ -125,7 +125,7 @@ impl Source {
     }
 
     /// `key` is its own, and starts those of all that it holds.
-    pub fn items(self, key: String) -> BoxStream<'static, anyhow::Result<(String, Item)>> {
+    pub fn items(self, key: String, follows_links: bool) -> BoxStream<'static, anyhow::Result<(String, Item)>> {
         let item = match self {
             Self::File(path, size) => Item::File(path, size),
             Self::Stream(path) => Item::Stream(path),
@@ -143,7 +143,8 @@ impl Source {
             Self::Directory(root) => {
                 let (found, mut taken) = tokio::sync::mpsc::channel(ENTRIES_AHEAD);
                 std::thread::spawn(move || {
-                    files(&root).try_for_each(|(rest, item)| found.blocking_send(Ok((key.clone() + &rest, item))).ok())
+                    files(&root, follows_links)
+                        .try_for_each(|(rest, item)| found.blocking_send(Ok((key.clone() + &rest, item))).ok())
                 });
                 return stream::poll_fn(move |context| taken.poll_recv(context)).boxed();
             }
@@ -152,13 +153,14 @@ impl Source {
     }
 }
 
-/// In the byte order of their keys, in which `a/b` comes after `a.b`. Links are followed.
-fn files(root: &Path) -> impl Iterator<Item = (String, Item)> {
+/// In the byte order of their keys, in which `a/b` comes after `a.b`. A move follows no link, since it would delete what is
+/// elsewhere.
+fn files(root: &Path, follows_links: bool) -> impl Iterator<Item = (String, Item)> {
     let order = |entry: &DirEntry| {
         let is_folder = entry.file_type().is_dir() || (entry.path_is_symlink() && entry.path().is_dir());
         [entry.file_name().as_bytes(), if is_folder { b"/" } else { b"" }].concat()
     };
-    WalkDir::new(root).follow_links(true).sort_by_key(order).into_iter().filter_map(move |entry| {
+    WalkDir::new(root).follow_links(follows_links).sort_by_key(order).into_iter().filter_map(move |entry| {
         let unfit = |path: &Path, why: String| Some((String::new(), Item::Unfit(path.to_owned(), why)));
         let (entry, found) = match entry.and_then(|entry| entry.metadata().map(|found| (entry, found))) {
             Ok(both) => both,
@@ -168,7 +170,8 @@ fn files(root: &Path) -> impl Iterator<Item = (String, Item)> {
             }
         };
         match entry.path().strip_prefix(root).ok().and_then(Path::to_str) {
-            _ if found.is_dir() => None,
+            _ if found.is_dir() || entry.depth() == 0 => None,
+            _ if found.is_symlink() => unfit(entry.path(), "it is a link, which only `varve cp` follows".into()),
             _ if !found.is_file() => unfit(entry.path(), "it is not a plain file".into()),
             None => unfit(entry.path(), "its name is not UTF-8".into()),
             Some(key) => Some((key.to_owned(), Item::File(entry.path().to_owned(), found.len()))),

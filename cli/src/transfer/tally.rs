@@ -33,6 +33,8 @@ struct Counts {
     unchanged: u64,
     deleted: u64,
     failed: u64,
+    /// Downloads of linked or imported objects, whose ETags are no MD5 of their bytes.
+    unverified: u64,
     dry_run: bool,
     #[serde(skip)]
     expected: u64,
@@ -77,6 +79,10 @@ impl Tally {
 
     pub fn advance(&self, bytes: u64) {
         self.bar.inc(bytes);
+    }
+
+    pub fn note_unverified(&self) {
+        self.counts().unverified += 1;
     }
 
     pub fn has_failures(&self) -> bool {
@@ -143,6 +149,7 @@ impl Tally {
                 [usize::from(self.manner.moves)];
             let mut said = vec![format!("{verb} {} ({})", format_count(copied, "object"), size(bytes))];
             let others = [
+                (counts.unverified, "checked only by size"),
                 (unchanged, "unchanged"),
                 (deleted, if dry_run { "to delete" } else { "deleted" }),
                 (failed, "failed"),

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::future::ready;
 use std::io::Read;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder};
 use tokio::sync::SemaphorePermit;
 use varve_engine::PART_NUMBERS;
+use varve_model::Attributes;
 
 use super::job::{PART_BYTES, Stamp, Transfer, require_unchanged};
 use super::source::Item;
@@ -39,33 +41,55 @@ impl Piece<'_> {
     }
 }
 
-/// Headers would change the case of a key, and cannot hold all text.
-fn fits_in_headers(metadata: &BTreeMap<String, String>) -> bool {
+/// The API would take a body of such a type for a form.
+fn is_multipart(content_type: &str) -> bool {
+    content_type.to_ascii_lowercase().starts_with("multipart/")
+}
+
+/// Whether the request that writes an object can carry them all. Headers would change the case of a key, and cannot hold
+/// all text.
+fn fit_a_put(attributes: &Attributes) -> bool {
     let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-_.".contains(&byte);
-    metadata.iter().all(|(key, value)| {
+    let fits = |(key, value): (&String, &String)| {
         !key.is_empty() && key.bytes().all(is_plain) && value.trim() == value && !value.contains(char::is_control)
-    })
+    };
+    attributes.metadata.iter().all(fits) && attributes.headers.is_empty() && !is_multipart(&attributes.content_type)
+}
+
+pub async fn set_attributes(
+    to: &Place,
+    Attributes { content_type, headers, metadata }: &Attributes,
+) -> anyhow::Result<()> {
+    let route = to.repository.route(&["branches", &to.reference, "objects", "stat", "user_metadata"]);
+    let request = to.repository.server.request(Method::PUT, &route, &[("path", &to.path)]);
+    let body = serde_json::json!({ "set": metadata, "content_type": content_type, "headers": headers });
+    to.repository.server.call(remote::with_json(request, &body)?).await
 }
 
 impl Transfer {
-    /// Writes a whole object, once it is given a body.
-    pub fn put(&self, to: &Place, content_type: &str, metadata: &BTreeMap<String, String>) -> RequestBuilder {
-        let route = to.repository.route(&["branches", &to.reference, "objects"]);
-        let request = self.guarded(to.repository.server.slow(Method::POST, &route, &[("path", &to.path)]));
-        let with = |request: RequestBuilder, (key, value): (_, &String)| {
-            request.header(format!("x-lakefs-meta-{key}"), value.as_bytes())
+    /// Writes a whole object. `with_body` is called again for each try.
+    pub async fn put<F: Future<Output = anyhow::Result<RequestBuilder>>>(
+        &self,
+        to: &Place,
+        attributes: &Attributes,
+        with_body: impl Fn(RequestBuilder) -> F,
+    ) -> anyhow::Result<Record> {
+        let (server, route) = (&to.repository.server, to.repository.route(&["branches", &to.reference, "objects"]));
+        let all_fit = fit_a_put(attributes);
+        let attempt = || async {
+            let mut request = self.guarded(server.slow(Method::POST, &route, &[("path", &to.path)]));
+            request = request
+                .header(CONTENT_TYPE, if all_fit { &attributes.content_type } else { "application/octet-stream" });
+            for (key, value) in attributes.metadata.iter().filter(|_| all_fit) {
+                request = request.header(format!("x-lakefs-meta-{key}"), value.as_bytes());
+            }
+            server.parse(&remote::send(with_body(request).await?).await?.bytes().await?)
         };
-        metadata.iter().filter(|_| fits_in_headers(metadata)).fold(request, with).header(CONTENT_TYPE, content_type)
-    }
-
-    /// For what [`Self::put`] had to leave out.
-    pub async fn complete_metadata(&self, to: &Place, metadata: &BTreeMap<String, String>) -> anyhow::Result<()> {
-        if fits_in_headers(metadata) {
-            return Ok(());
+        let stored = server.patiently(attempt).await?;
+        if !all_fit {
+            set_attributes(to, attributes).await?;
         }
-        let route = to.repository.route(&["branches", &to.reference, "objects", "stat", "user_metadata"]);
-        let request = to.repository.server.request(Method::PUT, &route, &[("path", &to.path)]);
-        to.repository.server.call(remote::with_json(request, &serde_json::json!({ "set": metadata }))?).await
+        Ok(stored)
     }
 
     /// `left` is how much there is still to read, if that is known.
@@ -94,17 +118,18 @@ impl Transfer {
             None => PART_BYTES << ((number - 1) / PARTS_OF_ONE_SIZE),
         };
         let guessed = || mime_guess::from_path(&to.path).first_or_octet_stream().to_string();
-        let content_type = self.content_type.clone().unwrap_or_else(guessed);
+        let attributes =
+            Attributes::new(Some(&self.content_type.clone().unwrap_or_else(guessed)), self.metadata.clone());
+        attributes.check()?;
 
         let first = self.piece(&reader, part_bytes(1), size).await?;
-        // The API would take a body of that type for a form.
-        if first.is_last && !content_type.to_ascii_lowercase().starts_with("multipart/") {
+        if first.is_last {
             is_steady()?;
-            let put = first.sent_by(self.put(to, &content_type, &self.metadata), server.patience);
-            let stored: Record = server.call(put).await?;
+            let stored =
+                self.put(to, &attributes, |request| ready(Ok(first.sent_by(request, server.patience)))).await?;
             ensure!(stored.text("checksum") == hex::encode(first.md5), "what was stored does not match its checksum");
             self.tally.advance(first.bytes.len() as u64);
-            return self.complete_metadata(to, &self.metadata).await.map(|()| first.bytes.len() as u64);
+            return Ok(first.bytes.len() as u64);
         }
 
         let upload = self.open_uploads.open(to).await?;
@@ -113,7 +138,7 @@ impl Transfer {
             for number in 1.. {
                 let is_last = piece.is_last;
                 read += piece.bytes.len() as u64;
-                if number == 1 || !piece.bytes.is_empty() {
+                if !piece.bytes.is_empty() {
                     yield (number, piece);
                 }
                 if is_last {
@@ -132,7 +157,7 @@ impl Transfer {
         let parts: BTreeMap<_, _> = sent.buffer_unordered(self.parallel).boxed().try_collect().await?;
         is_steady()?;
         let etags = Vec::from_iter(parts.values().map(|(etag, _)| etag.clone()));
-        upload.complete(self, &etags, &content_type, &self.metadata).await?;
+        upload.complete(self, &etags, &attributes).await?;
         Ok(parts.values().map(|(_, bytes)| bytes).sum())
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use axum::extract::{MatchedPath, Request, State};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::{Extension, Json};
-use http::header::{CACHE_CONTROL, COOKIE, LOCATION, SET_COOKIE};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
+use http::header::{CACHE_CONTROL, LOCATION, SET_COOKIE};
 use http::{HeaderMap, StatusCode, Uri};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -24,6 +25,9 @@ use crate::router::Shared;
 /// Anyone may send one, so it is small.
 const BODY_BYTES: usize = 16 << 10;
 const TICKET_COOKIE: &str = "varve_sign_in";
+/// In that cookie, if the login is the web UI's. The page to go back to follows, if the cookie has room.
+const BEFORE_NEXT: char = '~';
+const NEXT_BYTES: usize = 2048;
 pub const PROVIDER_LOGIN: &str = "/api/v1/oidc/login";
 
 pub fn routes() -> Routes {
@@ -115,37 +119,54 @@ fn ticket_cookie(value: &str, lifetime: Duration, callback_url: &str) -> String 
 /// Send a browser to the OpenID Connect provider
 #[utoipa::path(get, path = "/oidc/login",
     operation_id = "oidcLogin", tag = "auth",
+    params(("next", Query)),
     responses((status = 302)))]
 async fn depart(
     State(shared): State<Arc<Shared>>,
     Extension(visit): Extension<Arc<Visit>>,
+    uri: Uri,
     headers: HeaderMap,
 ) -> Result<Response> {
     let callback_url = callback_url(&shared, &headers)?;
     let departure = visit.depart(callback_url.clone()).await?;
-    let cookie = ticket_cookie(&departure.ticket, departure.lifetime, &callback_url);
+    let next = Query::of(&uri)?.get("next").map(|next| match BASE64_URL_SAFE_NO_PAD.encode(next) {
+        encoded if encoded.len() <= NEXT_BYTES => format!("{BEFORE_NEXT}{encoded}"),
+        _ => BEFORE_NEXT.to_string(),
+    });
+    let cookie = ticket_cookie(&(departure.ticket + &next.unwrap_or_default()), departure.lifetime, &callback_url);
     Ok((StatusCode::FOUND, [(LOCATION, departure.url), (SET_COOKIE, cookie), (CACHE_CONTROL, "no-store".into())])
         .into_response())
 }
 
-/// Take a browser back from the provider, and give it a token
+/// Take a browser back from the provider, and give it a token or a session of the web UI
 #[utoipa::path(get, path = "/oidc/callback",
     operation_id = "oauthCallback", tag = "auth",
     params(("state", Query), ("code", Query), ("error", Query)),
-    responses((status = 200, body = AuthenticationToken)))]
+    responses((status = 200, body = AuthenticationToken), (status = 303)))]
 async fn arrive(
     State(shared): State<Arc<Shared>>,
     Extension(visit): Extension<Arc<Visit>>,
     uri: Uri,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let cookies = headers.get_all(COOKIE).iter().flat_map(|header| header.as_bytes().split(|&byte| byte == b';'));
-    let mut cookies = cookies.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('='));
-    let ticket = cookies.find(|(name, _)| *name == TICKET_COOKIE).map_or("", |(_, value)| value);
+    let cookie = varve_ui::cookie(&headers, TICKET_COOKIE).unwrap_or_default();
+    let (ticket, next) = cookie.split_once(BEFORE_NEXT).map_or((cookie, None), |(ticket, next)| (ticket, Some(next)));
     let (query, spent) = (Query::of(&uri)?, ticket_cookie("", Duration::ZERO, &callback_url(&shared, &headers)?));
     let code = query.get("code").ok_or(query.get("error").unwrap_or("no code"));
-    let token = visit.arrive(ticket, query.get("state").unwrap_or_default(), code).await?;
-    Ok(([(SET_COOKIE, spent)], issued(token)).into_response())
+    let token = visit.arrive(ticket, query.get("state").unwrap_or_default(), code).await.map_err(Failure::from);
+    let Some(next) = next else { return Ok(([(SET_COOKIE, spent)], issued(token?)).into_response()) };
+    let next =
+        BASE64_URL_SAFE_NO_PAD.decode(next).ok().and_then(|next| String::from_utf8(next).ok()).unwrap_or_default();
+    let outcome = match &token {
+        Ok(token) => Ok((token.text.as_str(), token.expires)),
+        Err(Failure { body, status, .. }) => {
+            // The answer is a redirect, which the record would take for a success.
+            visit.settle_all(&status.to_string());
+            Err(body.detail.as_deref().unwrap_or(&body.message))
+        }
+    };
+    let response = varve_ui::end_provider_login(&shared.settings.origin(&headers)?.0, &next, outcome);
+    Ok((AppendHeaders([(SET_COOKIE, spent), (CACHE_CONTROL, "no-store".into())]), response).into_response())
 }
 
 /// The client has checked the `state` that it chose, so lakeFS's field for that is ignored.

@@ -7,12 +7,13 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 use varve_auth::Action;
 use varve_engine::{Actor, Object, Place, Precondition, Rename, Target};
-use varve_model::{Attributes, Entry, ObjectPath, RefExpr};
+use varve_model::{Attributes, Entry, Invalid, ObjectPath, RefExpr};
 
 use super::call::{Asking, Call, Payload, given};
 use super::views::{ObjectStats, PathType, TextMap};
 use super::{Failure, Result, Routes};
 use crate::conditions;
+use crate::headers::STORED_HEADERS;
 
 const PATHS_IN_ONE_DELETE: usize = 1000;
 
@@ -180,6 +181,10 @@ async fn rename(asking: Asking, Payload(body): Payload<RenameCreation>) -> Resul
 #[derive(Deserialize, ToSchema)]
 struct UpdateObjectUserMetadata {
     set: TextMap,
+    /// It stays, if not given.
+    content_type: Option<String>,
+    /// Those that it is served with, such as `content-encoding`, by lower-case name. They stay, if not given.
+    headers: Option<TextMap>,
 }
 
 /// Replace an object's user metadata
@@ -188,7 +193,19 @@ struct UpdateObjectUserMetadata {
     params(("path", Query)),
     responses((status = 201)))]
 async fn set_metadata(call: Call, Payload(body): Payload<UpdateObjectUserMetadata>) -> Result<StatusCode> {
-    let change = |entry: &Entry| Ok(Attributes { metadata: body.set.0.clone(), ..entry.attributes.clone() });
+    let (content_type, headers) = (given(body.content_type), body.headers.map(|headers| headers.0));
+    if let Some(other) = headers.iter().flat_map(|it| it.keys()).find(|name| !STORED_HEADERS.contains(&name.as_str())) {
+        return Err(
+            Invalid::value("header", other, format_args!("it must be one of {}", STORED_HEADERS.join(", "))).into()
+        );
+    }
+    let change = |Entry { attributes: old, .. }: &Entry| {
+        Ok(Attributes {
+            content_type: content_type.as_ref().unwrap_or(&old.content_type).clone(),
+            headers: headers.as_ref().unwrap_or(&old.headers).clone(),
+            metadata: body.set.0.clone(),
+        })
+    };
     call.engine.update_attributes(call.target(&call.actor(None), "path").await?, change).await?;
     Ok(StatusCode::CREATED)
 }

@@ -13,7 +13,7 @@ use varve_engine::{Error, Listed, Object, Page, Place, Repository};
 use varve_model::Entry;
 
 use super::call::Call;
-use super::views::{self, Bytes, List, ObjectStats, PartRun, PathType};
+use super::views::{self, Bytes, List, ObjectStats, PartRun, PathType, TextMap};
 use super::{Result, Routes};
 use crate::conditions::{self, Verdict};
 use crate::download::Refusal;
@@ -86,6 +86,7 @@ async fn head(call: Call) -> Result<Response> {
 struct Detail {
     user_metadata: bool,
     md5_parts: bool,
+    headers: bool,
     presign: bool,
 }
 
@@ -94,6 +95,7 @@ impl Detail {
         Ok(Self {
             user_metadata: call.flag("user_metadata", true)?,
             md5_parts: call.flag("md5_parts", false)?,
+            headers: call.flag("headers", false)?,
             presign: call.flag("presign", false)?,
         })
     }
@@ -104,8 +106,9 @@ impl Detail {
         }
         let run = |run: &varve_model::PartRun| PartRun { size_bytes: run.size, count: run.count };
         let md5_parts = (self.md5_parts && !entry.unseen).then(|| entry.parts.iter().map(run).collect());
+        let headers = self.headers.then(|| TextMap(std::mem::take(&mut entry.attributes.headers)));
         let mut stats = ObjectStats::object(url, path, entry);
-        stats.md5_parts = md5_parts;
+        (stats.md5_parts, stats.headers) = (md5_parts, headers);
         stats
     }
 
@@ -122,7 +125,8 @@ impl Detail {
 /// Describe an object
 #[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/objects/stat",
     operation_id = "statObject", tag = "objects",
-    params(("path", Query), ("user_metadata", Query), ("presign", Query), ("md5_parts", Query)),
+    params(("path", Query), ("user_metadata", Query), ("presign", Query), ("md5_parts", Query),
+        ("headers", Query)),
     responses((status = 200, body = ObjectStats)))]
 async fn stat(call: Call) -> Result<Json<ObjectStats>> {
     let (detail, Object { repository, entry, .. }) = (Detail::of(&call)?, object(&call).await?);
@@ -142,7 +146,7 @@ fn withheld(path: String, entry: Entry) -> ObjectStats {
 #[utoipa::path(get, path = "/repositories/{repository}/refs/{ref}/objects/ls",
     operation_id = "listObjects", tag = "objects",
     params(("prefix", Query), ("after", Query), ("amount", Query), ("delimiter", Query), ("user_metadata", Query),
-        ("presign", Query), ("md5_parts", Query), ("totals", Query)),
+        ("presign", Query), ("md5_parts", Query), ("headers", Query), ("totals", Query)),
     responses((status = 200, body = List<ObjectStats>)))]
 async fn list(call: Call) -> Result<List<ObjectStats>> {
     let (with_totals, mut list) = (call.flag("totals", false)?, listed(&call).await?);
@@ -153,8 +157,8 @@ async fn list(call: Call) -> Result<List<ObjectStats>> {
 }
 
 async fn add_totals(call: &Call, listed: &mut [ObjectStats]) -> Result<()> {
-    let repository = call.repository()?;
-    let commit = call.engine.get_commit(&repository, &call.reference()?).await?.id.into();
+    let (repository, committed) = (call.repository()?, call.segment_text("ref").trim_end_matches('$').parse()?);
+    let commit = call.engine.get_commit(&repository, &committed).await?.id.into();
     let folders = listed.iter_mut().filter(|stats| stats.path_type == PathType::CommonPrefix);
     let counts = Vec::from_iter(folders.map(async |stats| {
         stats.totals = Some(call.engine.totals(&repository, &commit, &stats.path).await?.1.into());

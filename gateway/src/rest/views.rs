@@ -177,6 +177,9 @@ pub struct ObjectStats {
     /// no parts, the MD5 of the bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub md5_parts: Option<Vec<PartRun>>,
+    /// If asked for: those that it is served with, besides its content type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub headers: Option<TextMap>,
     /// If asked for, and for a common prefix.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub totals: Option<Totals>,
@@ -215,6 +218,7 @@ impl ObjectStats {
             content_type: Some(entry.attributes.content_type),
             metadata: Some(TextMap(entry.attributes.metadata)),
             md5_parts: None,
+            headers: None,
             totals: None,
         }
     }

@@ -5,13 +5,11 @@ use http::HeaderMap;
 use s3s::{S3Result, s3_error};
 use varve_model::{Attributes, Metadata};
 
-use crate::headers::{set_header, text};
+use crate::headers::{STORED_HEADERS, set_header, text};
 
 /// lakeFS shows S3's user metadata to its REST clients under this prefix.
 const STORED_PREFIX: &str = "X-Amz-Meta-";
 const METADATA_BYTES: usize = 2048;
-const STORED_HEADERS: [&str; 5] =
-    ["cache-control", "content-disposition", "content-encoding", "content-language", "expires"];
 
 /// `metadata` is as s3s has decoded it.
 pub fn from_request(headers: &HeaderMap, metadata: Option<s3s::dto::Metadata>) -> S3Result<Attributes> {
