@@ -11,7 +11,8 @@ PYTEST := scripts/with-minio scripts/with-emulators scripts/with-s3-tools script
 PYTEST_WORKERS := --numprocesses auto --maxprocesses 4 --maxschedchunk 1
 CHAOS := scripts/with-minio scripts/with-chaos-tools
 # $(1) is the profile's folder.
-bench_run = scripts/with-minio scripts/with-etcd "$(TARGET_DIR)/$(1)/varve-bench" run --varve "$(TARGET_DIR)/$(1)/varve"
+bench_run = scripts/with-minio scripts/with-etcd scripts/with-s3-tools \
+	"$(TARGET_DIR)/$(1)/varve-bench" run --varve "$(TARGET_DIR)/$(1)/varve"
 BENCH_DIR := $(TARGET_DIR)/bench
 BENCH := $(call bench_run,release) --work-dir "$(BENCH_DIR)" --out "$(BENCH_DIR)/results.json"
 BENCH_SMOKE := $(call bench_run,debug) --scale 0.001 --duration 100ms --settle 0s --runs 1
@@ -98,7 +99,7 @@ test-memory: build ## Measure a gateway's memory over large transfers and import
 screenshots: ## Picture every page of the web UI, light, dark and narrow, in the target directory
 	$(BUILD_DEBUG)
 	rm -rf "$(TARGET_DIR)/screenshots"
-	VARVE_BIN="$(TARGET_DIR)/debug/varve" VARVE_SCREENSHOTS="$(TARGET_DIR)/screenshots" $(PYTEST) -m screenshots
+	VARVE_BIN="$(TARGET_DIR)/debug/varve" VARVE_TEST_SCREENSHOTS="$(TARGET_DIR)/screenshots" $(PYTEST) -m screenshots
 
 lint: ## Check formatting, lints and types
 	$(CARGO_WITH_LINTERS) fmt --all --check

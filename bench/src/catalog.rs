@@ -5,7 +5,7 @@ use futures::future::LocalBoxFuture;
 
 use crate::options::Store;
 use crate::rig::Varve;
-use crate::suites::{baselines, cold, gc, growth, overload};
+use crate::suites::{baselines, cold, command_line, gc, growth, overload};
 use crate::trial::{Rows, Trial};
 use crate::workloads::{bulk, contention, reads, transfers, versioning, writes};
 
@@ -66,6 +66,8 @@ pub const WORKLOADS: &[Workload] = &[
     workload!("growth", "growth-objects", Varve(growth::objects)),
     workload!("growth", "growth-branches", Varve(growth::branches)),
     workload!("growth", "growth-commits", Varve(growth::commits)),
+    workload!("growth", "growth-folder", Varve(growth::folder)),
+    workload!("cli", "cp", Varve(command_line::copy)),
     workload!("overload", "overload-reads", Varve(overload::reads)),
     workload!("overload", "overload-writes", Varve(overload::writes)),
     workload!("cold", "slow-blockstore", Restarting(Minio, cold::slow_blockstore)),

@@ -10,7 +10,7 @@ use anyhow::Result;
 use crate::check;
 use crate::client::answers::{ChangeKind, Commit};
 use crate::client::{Api, PAGE};
-use crate::lake::{Change, Object, pick};
+use crate::lake::{Change, Object, pick, written};
 use crate::measure::load;
 use crate::server::{Server, unique};
 use crate::sizes::CLIENTS;
@@ -129,6 +129,19 @@ pub fn history_of(trial: &Trial<'_>, object: usize) -> Vec<String> {
     let touches = |commit: &usize| pick(trial.seed, *commit, trial.sizes.small_lake_objects) == object;
     let commits = (0..trial.sizes.history_commits).rev().filter(touches);
     commits.map(|commit| format!("change {commit}")).chain([FIRST_MESSAGE.into()]).collect()
+}
+
+pub fn in_one_folder(trial: &Trial<'_>, number: usize) -> Object {
+    Object { path: format!("folder/part-{number:08}.parquet"), ..written("", trial.seed, number) }
+}
+
+pub async fn with_folder(trial: &Trial<'_>, objects: usize) -> Result<Fixture> {
+    let fill = async |server: &Server, name: &str| {
+        let add = async |api: &mut Api, number| write(api, MAIN, &in_one_folder(trial, number)).await;
+        load::each(&mut server.apis(name, CLIENTS), objects, add).await?;
+        server.api(name).commit(MAIN, FIRST_MESSAGE).await.map(drop)
+    };
+    kept(trial, "folder".into(), objects, fill).await
 }
 
 pub async fn with_branches(trial: &Trial<'_>, count: usize) -> Result<Fixture> {

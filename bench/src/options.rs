@@ -67,6 +67,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
 
+    /// The AWS CLI, to compare `varve cp` with, as scripts/with-s3-tools provides
+    #[arg(long, value_name = "PATH", env = "VARVE_TEST_AWS")]
+    pub aws_binary: Option<PathBuf>,
+
     /// A running server to compare with, and optionally a second on the same database
     #[arg(long, value_name = "URLS", value_delimiter = ',', value_parser = address, help_heading = "Peer")]
     #[arg(requires_all = ["peer_key_id", "peer_secret"])]

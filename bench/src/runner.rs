@@ -142,6 +142,7 @@ impl<'a> Runner<'a> {
         let bystanders: Vec<_> = others.flat_map(|other| other.processes).collect();
         let trial = Trial {
             server: &server,
+            options: self.options,
             lake: &self.lake,
             sizes: &self.sizes,
             blockstore: &self.blockstore,

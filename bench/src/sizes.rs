@@ -7,6 +7,8 @@ pub const CLIENTS: usize = 64;
 /// A page is so much work that a few clients keep a server busy.
 pub const LIST_CLIENTS: usize = 8;
 pub const MERGE_CLIENTS: usize = 32;
+/// What the web UI shows at a time, and so the largest folder that is as small as any.
+pub const FOLDER_PAGE: usize = 100;
 pub const SMALL_OBJECT_BYTES: usize = 4096;
 
 pub struct Sizes {
@@ -25,6 +27,9 @@ pub struct Sizes {
     pub grown_refs: usize,
     pub small_objects: usize,
     pub large_object_mib: usize,
+    pub copied_files: usize,
+    /// Directly in one folder.
+    pub folder_objects: usize,
     pub overload_clients: usize,
     /// In the repositories whose garbage is collected. Half of the commits expire.
     pub collected_objects: usize,
@@ -49,6 +54,8 @@ impl Sizes {
             grown_refs: scaled(100_000, 20),
             small_objects: scaled(1000, 20),
             large_object_mib: scaled(1024, 3),
+            copied_files: scaled(10_000, 20),
+            folder_objects: scaled(1_000_000, 2 * FOLDER_PAGE),
             overload_clients: scaled(4000, 2 * CLIENTS),
             collected_objects: scaled(1_000_000, 400),
             collected_commits: 2 * scaled(500, 2),

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::lake::{Lake, mix, pick};
 use crate::measure::usage::{self, Watched};
+use crate::options::Options;
 use crate::results::Run;
 use crate::rig::Blockstore;
 use crate::server::Server;
@@ -18,6 +19,7 @@ pub type Rows = Vec<(String, Run)>;
 #[derive(Clone, Copy)]
 pub struct Trial<'a> {
     pub server: &'a Server,
+    pub options: &'a Options,
     pub lake: &'a Lake,
     pub sizes: &'a Sizes,
     pub blockstore: &'a Blockstore,

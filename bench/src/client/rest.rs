@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE};
 use http::{HeaderValue, Method, Request, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -80,6 +80,23 @@ impl Api {
     pub async fn version(&mut self) -> Result<String> {
         let config: serde_json::Value = self.call(Method::GET, "/api/v1/config".into(), Vec::new()).await?.parse()?;
         Ok(config["version_config"]["version"].as_str().context("/config gives no version")?.into())
+    }
+
+    /// The cookie of a session in Varve's web UI.
+    pub async fn log_in(&mut self, keys: &Keys) -> Result<String> {
+        let body = json!({ "access_key_id": keys.id, "secret_access_key": keys.secret });
+        let answer = self.call(Method::POST, "/api/v1/auth/login".into(), serde_json::to_vec(&body)?).await?;
+        Ok(format!(
+            "varve_session={}",
+            answer.parse::<serde_json::Value>()?["token"].as_str().context("no token came")?
+        ))
+    }
+
+    /// The page of Varve's web UI for a folder.
+    pub async fn browse(&mut self, cookie: &str, folder: &str) -> Result<String> {
+        let uri = format!("/ui/repositories/{}/objects?path={}", self.repository, escaped(folder));
+        let request = Request::builder().uri(uri).header(COOKIE, cookie).body(Payload::from(Bytes::new()))?;
+        Ok(String::from_utf8(self.connection.succeed(request).await?.into_body().into())?)
     }
 
     pub async fn create_repository(&mut self, namespace: &str) -> Result<()> {

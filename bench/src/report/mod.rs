@@ -60,6 +60,7 @@ pub fn markdown(results: &Results) -> String {
         comparison::baselines,
         comparison::costs,
         suites::growth,
+        suites::command_line,
         suites::slow_blockstore,
         suites::overload,
         suites::garbage_collection,

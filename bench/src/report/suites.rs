@@ -17,6 +17,8 @@ pub(super) fn growth(setup: &Setup) -> String {
         ("list", "List a page"),
         ("commit", "Commit one file"),
         ("merge", "Merge one file"),
+        ("open", "Open their folder in the web UI"),
+        ("open-above", "Open the folder above, with its size"),
     ];
     let row = |what: &str, (probe, title): (&str, &str)| {
         let series = setup.find(&format!("growth-{what}-{probe}"), VARVE)?;
@@ -30,9 +32,29 @@ pub(super) fn growth(setup: &Setup) -> String {
             verdict(series.value() <= targets::GROWTH && series.failures() == 0),
         ])
     };
-    let rows = ["objects", "branches", "commits"].into_iter().flat_map(|what| probes.map(|probe| row(what, probe)));
+    let rows =
+        ["objects", "branches", "commits", "files"].into_iter().flat_map(|what| probes.map(|probe| row(what, probe)));
     let met = format!("At most {}×", targets::GROWTH);
     table("Growth", &["From", "Work", "Before: p50, p99", "After: p50, p99", "Ratio of p50", &met], rows.flatten())
+}
+
+pub(super) fn command_line(setup: &Setup) -> String {
+    let row = |(way, title, target): (&str, &str, Option<f64>)| {
+        let (ours, theirs) =
+            (setup.find(&format!("cp-{way}-varve"), VARVE)?, setup.find(&format!("cp-{way}-aws"), VARVE)?);
+        let ratio = targets::advantage(ours, theirs);
+        Some(vec![
+            format!("{title} {} files of 4 KiB", number(detail(ours, "files"))),
+            with_spread(ours),
+            with_spread(theirs),
+            format!("{}×", number(ratio)),
+            target.map_or(ABSENT.into(), |target| format!("{target}×")),
+            target.map_or(ABSENT.into(), |target| verdict(ratio >= target)),
+        ])
+    };
+    let rows = [("up", "Upload", Some(targets::AGAINST_AWS_CLI)), ("down", "Download", None)];
+    let header = ["Work", "`varve cp -r`", "`aws s3 cp --recursive`", "Ratio", "Target", "Met"];
+    table("The command line", &header, rows.into_iter().filter_map(row))
 }
 
 /// A target in words, and whether it is met.

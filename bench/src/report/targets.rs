@@ -18,6 +18,8 @@ pub const OVERLOAD: f64 = 9.0;
 pub const COLLECTION_S: f64 = 120.0;
 /// How much more memory ten times the entries may take. It allows for what two equal runs differ by.
 pub const COLLECTION_MEMORY_GROWTH: f64 = 1.1;
+/// How many times as fast `varve cp` uploads small files.
+pub const AGAINST_AWS_CLI: f64 = 3.0;
 const SHARE_OF_MINIO: f64 = 0.6;
 
 /// What a row needs beside its ratio. No row is met if one of Varve's requests failed.

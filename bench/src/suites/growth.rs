@@ -4,13 +4,14 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::client::Api;
 use crate::fixtures::{self, Fixture, MAIN};
 use crate::measure::Meter;
 use crate::measure::load::{self, Numbers};
 use crate::results::{Run, Unit};
+use crate::sizes::FOLDER_PAGE;
 use crate::trial::{Rows, Trial};
 use crate::workloads::reads;
 use crate::workloads::versioning::Pair;
@@ -38,6 +39,23 @@ pub async fn commits(trial: &Trial<'_>) -> Result<Rows> {
     let counts = [trial.sizes.refs, trial.sizes.grown_refs];
     let both = [fixtures::with_commits(trial, counts[0]).await?, fixtures::with_commits(trial, counts[1]).await?];
     compare(trial, "commits", counts, &both).await
+}
+
+/// The web UI's page for a folder, and that for the folder above, which shows its size.
+pub async fn folder(trial: &Trial<'_>) -> Result<Rows> {
+    let counts = [FOLDER_PAGE, trial.sizes.folder_objects];
+    let both = [fixtures::with_folder(trial, counts[0]).await?, fixtures::with_folder(trial, counts[1]).await?];
+    let (cookie, mut rows) = (trial.server.api("").log_in(&trial.server.keys).await?, Vec::new());
+    let last_shown = fixtures::in_one_folder(trial, FOLDER_PAGE - 1).path.replace("folder/", "");
+    for (probe, folder, shown) in [("open", "folder/", last_shown.as_str()), ("open-above", "", "folder")] {
+        let open = async |api: &mut Api, lake: &Fixture, _| {
+            let page = api.browse(&cookie, folder).await?.replace(',', "");
+            ensure!(page.contains(shown) && page.contains(&format!(">{} objects", lake.objects)), "a wrong page came");
+            Ok(())
+        };
+        rows.push((format!("growth-files-{probe}"), ratio(read(trial, &both, open).await?, counts)?));
+    }
+    Ok(rows)
 }
 
 async fn compare(trial: &Trial<'_>, what: &str, counts: [usize; 2], both: &[Fixture; 2]) -> Result<Rows> {
