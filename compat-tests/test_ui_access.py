@@ -188,3 +188,18 @@ def test_a_failed_login_is_recorded(lake):
     user = Users(lake).user()
     (record,) = records(lake, Visitor(lake.url).log_in(Keys(user.keys.id, "wrong"), 401))
     assert (record["access_key_id"], record["outcome"]) == (user.keys.id, "denied")
+
+
+def test_a_form_without_its_token_is_recorded_as_denied(lake, repo):
+    answer = visitor_of(lake).post(within(repo, "tags"), {"do": "delete-tag", "name": "v1"}, 403)
+    [denied] = [it for it in records(lake, answer) if it["outcome"] == "denied"]
+    assert (denied["access_key_id"], denied["operation"]) == (lake.keys.id, "tags")
+    assert "from another site" in denied["detail"]
+
+
+def test_one_who_may_write_to_a_branch_but_not_read_it_sees_its_changes(lake, repo):
+    repo.upload("main", "new.csv", b"1")
+    rights = allow("fs:ReadRepository fs:ListObjects fs:WriteObject fs:CreateCommit", "*")
+    page = visitor_of(Users(lake).user(rights)).get(within(repo, "changes")).html.text
+    assert "new.csv" in page
+    assert "is no branch" not in page

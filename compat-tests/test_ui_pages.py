@@ -1,4 +1,4 @@
-"""Every page of the web UI. With VARVE_SCREENSHOTS naming a folder, each is also pictured there in both themes."""
+"""Every page of the web UI. With VARVE_TEST_SCREENSHOTS naming a folder, each is also pictured there in both themes."""
 
 import os
 import re
@@ -12,7 +12,8 @@ from harness.showcase import Showcase
 
 MARK = """ "'><b id=injected><img src=x onerror=alert(1)>{{7*7}}"""
 # What a keyboard or a screen reader could not use.
-NAMELESS = """() => [...document.querySelectorAll('a, button, summary, input:not([type=hidden]), select, textarea, img')]
+NAMELESS = """() => [...document
+    .querySelectorAll('a, button, summary, input:not([type=hidden]), select, textarea, img')]
     .filter(it => !(it.textContent.trim() || it.ariaLabel || it.labels?.length || it.hasAttribute('alt')))
     .map(it => it.outerHTML)"""
 REPEATED_IDS = (
@@ -41,7 +42,7 @@ def test_every_page_keeps_text_as_text_names_its_controls_and_fits_a_phone(brows
 
 @pytest.mark.screenshots
 def test_screenshots(browser, sandbox):
-    folder, lake = Path(os.environ["VARVE_SCREENSHOTS"]), Serve(sandbox).lake
+    folder, lake = Path(os.environ["VARVE_TEST_SCREENSHOTS"]), Serve(sandbox).lake
     pages = Showcase(lake).pages() | {"error": ("/repositories/absent/objects", {"status": 404})}
     for look, scheme, viewport in [("light", "light", WIDE), ("dark", "dark", WIDE), ("narrow", "light", NARROW)]:
         with Tab(browser, lake.url, color_scheme=scheme, viewport=viewport) as tab:

@@ -117,8 +117,43 @@ def test_a_damaged_parquet_file_still_has_a_page_that_says_so(show):
     for damaged in [data[:-20], b"PAR1", b"a,b\n1,2\n3,4\n", data[:-8] + b"\xff\xff\xff\x7fPAR1"]:
         assert "There is no preview" in show("a.parquet", damaged).notes
     answer = show("a.parquet", data[:30] + b"\xff" * 200 + data[230:])
-    assert answer.grid == [["id", "name"]]
-    assert "Its rows cannot be shown" in answer.notes
+    assert answer.grid[:2] == [["id", "name"], ["?", "row 0"]]
+    assert 'cannot be shown: the column "id" is damaged' in answer.notes
+
+
+def test_one_odd_parquet_column_does_not_hide_the_others(show, tmp_path):
+    duckdb.sql("select 1 id, interval 3 day span").write_parquet(str(tmp_path / "a"))
+    assert show("a.parquet", (tmp_path / "a").read_bytes()).grid == [["id", "span"], ["1", "?"]]
+    answer = show("a.parquet", parquet(pa.table([[1], [2], [3]], names=["a", "b", "a"])))
+    assert answer.grid[1] == ["?", "2", "?"]
+    assert "shares its name" in answer.notes
+
+
+def test_nested_parquet_values_read_as_they_do_alone(show):
+    members = pa.struct({"z": pa.float64(), "at": pa.timestamp("ns"), "raw": pa.binary(), "text": pa.string()})
+    value = {"z": float("nan"), "at": 1, "raw": b"\xff", "text": "7"}
+    shown = '{"z":NaN,"at":"1970-01-01 00:00:00.000000001","raw":"0xff","text":"7"}'
+    columns = {
+        "one": pa.array([value], members),
+        "list": pa.array([[value]], pa.list_(members)),
+        "map": pa.array([[(5, value)]], pa.map_(pa.int8(), members)),
+    }
+    assert show("a.parquet", parquet(pa.table(columns))).grid[1] == [shown, f"[{shown}]", f"{{5:{shown}}}"]
+
+
+def test_markdown_that_is_nested_without_end_is_shown_as_text(show):
+    for data in [b">" * 500_000, b"- " * 250_000 + b"a"]:
+        answer = show("a.md", data)
+        assert len(answer.data) < 100_000
+        assert lines(answer)[0].startswith(data[:100].decode())
+
+
+def test_a_change_of_line_ends_alone_is_called_that(lake, repo):
+    repo.upload("main", "a.txt", b"a\nb\n")
+    repo.commit("main")
+    repo.upload("main", "a.txt", b"a\r\nb\r\n")
+    answer = visitor_of(lake).get(within(repo, "diff"), left="main@", right="main$", path="a.txt")
+    assert "only the ends of its lines differ" in answer.html.text
 
 
 def test_delimited_text_as_people_save_it(show):

@@ -225,3 +225,12 @@ def test_the_commit_graph_goes_on_across_pages(visitor, repo):
     arriving = [ends(row, r"^M(\d+) 0V") for row in rows]
     assert leaving == [*arriving[1:], set()]
     assert len(arriving[50]) == 2
+
+
+def test_a_form_that_names_no_action_is_refused(visitor, unchanged_repo):
+    for page in ["", within(unchanged_repo, "objects")]:
+        assert "no action" in visitor.post(page, {"csrf": visitor.csrf}, 400).alert
+
+
+def test_a_diff_with_a_ref_that_does_not_exist_is_not_shown_as_an_addition(visitor, unchanged_repo):
+    assert "typo" in visitor.get(within(unchanged_repo, "diff"), 404, left="typo", right="main", path="file").alert

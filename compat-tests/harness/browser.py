@@ -37,7 +37,8 @@ class Tab:
 
     def __init__(self, browser: Browser, url: str, **options: Any) -> None:
         self.url = url
-        self.context = browser.new_context(**({"viewport": WIDE} | options))
+        options.setdefault("viewport", WIDE)
+        self.context = browser.new_context(**options)
         self.page: Page = self.context.new_page()
         self.complaints: list[str] = []
         self.page.on("pageerror", lambda error: self.complaints.append(str(error)))

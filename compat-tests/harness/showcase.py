@@ -19,7 +19,10 @@ from harness.users import deny
 # A page's path below /ui, and its query.
 Address = tuple[str, dict[str, str]]
 
-ZONES = "zone;borough;base fare\r\nHarbour;Centre;3,50\r\nAirport;East;12,00\r\nOld Town;Centre;3,50\r\nHills;North;5,25\r\n"
+ZONES = (
+    "zone;borough;base fare\r\nHarbour;Centre;3,50\r\nAirport;East;12,00\r\n"
+    "Old Town;Centre;3,50\r\nHills;North;5,25\r\n"
+)
 CHART = """<svg xmlns="http://www.w3.org/2000/svg" width="360" height="160">
 <path fill="#14a39a" d="M20 150V90h50v60M100 150V50h50v100M180 150V70h50v80M260 150V20h50v130"/></svg>"""
 GATE = (
@@ -68,7 +71,8 @@ class Showcase:
 
     def _make_history(self) -> None:
         repo, mark = self.repo, self.mark
-        readme = f"# City rides\n\nEvery trip since November, from `raw/` to the *warehouse*. See [the zones](zones.csv). {mark}\n"
+        readme = "# City rides\n\nEvery trip since November, from `raw/` to the *warehouse*. "
+        readme += f"See [the zones](zones.csv). {mark}\n"
         settings = json.dumps({"currency": f"EUR{mark}", "vat": 0.2, "night": {"from": 22, "to": 6}, "surge": None})
         files = {"README.md": readme, "zones.csv": ZONES + mark, "settings.json": settings, "charts/fares.svg": CHART}
         files |= {f"jobs{mark}/load.sql": f"-- Nightly{mark}\nINSERT INTO trips\nSELECT * FROM 'raw/*.parquet';\n"}

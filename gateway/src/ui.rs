@@ -7,7 +7,7 @@ use axum::extract::Request;
 use axum::response::Response;
 use futures::future::BoxFuture;
 use varve_auth::{Action, Refusal, Visit};
-use varve_ui::{PageName, Reception, Rights, Viewer};
+use varve_ui::{Forgery, PageName, Reception, Rights, Viewer};
 
 use crate::iceberg;
 use crate::rest::Failure;
@@ -51,6 +51,9 @@ async fn serve(gateway: Arc<Gateway>, visit: Arc<Visit>, request: Request) -> Re
     let (has_provider, page) = (gateway.shared.auth.has_provider(), visit.clone());
     let api: varve_ui::Api = Arc::new(move |request| call(gateway.clone(), Arc::new(page.another()), request));
     let response = varve_ui::handle(Reception { api, viewer, origin, has_provider }, request).await;
+    if let Some(Forgery(cause)) = response.extensions().get() {
+        visit.refuse_anonymous(cause);
+    }
     visit.name_operation(response.extensions().get().map_or("", |PageName(name)| name));
     response
 }

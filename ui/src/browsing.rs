@@ -1,8 +1,8 @@
 //! One request from a browser: who sent it, what it is about, and its way to the API.
 
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, StatusCode};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use varve_model::BranchName;
 
 use crate::ROOT;
@@ -96,11 +96,17 @@ impl Browsing {
         self.page_after("after", &self.route(below), query).await
     }
 
-    /// `null` if the ref is no branch.
+    /// `null` if the ref is no branch. A user may write to a branch without the right to ask about it, so then it is
+    /// taken for one, whose commit goes by a name.
     pub async fn branch(&self, reference: &str) -> Result<Value> {
-        match reference.parse::<BranchName>() {
-            Ok(_) => optional(self.get(&["branches", reference], &[]).await),
-            Err(_) => Ok(Value::Null),
+        if reference.parse::<BranchName>().is_err() {
+            return Ok(Value::Null);
+        }
+        match self.get(&["branches", reference], &[]).await {
+            Err(failure) if failure.status == StatusCode::FORBIDDEN => {
+                Ok(json!({ "commit_id": format!("{reference}@") }))
+            }
+            other => optional(other),
         }
     }
 }

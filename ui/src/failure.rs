@@ -16,26 +16,40 @@ pub struct Failure {
     conflicts: Vec<String>,
     /// The run of the hook that refused it.
     run: Option<String>,
+    #[serde(skip)]
+    pub is_forgery: bool,
 }
 
 /// For the API's messages that hold these words.
-const ADVICE: [(&str, &str); 7] = [
+const ADVICE: [(&str, &str); 6] = [
     ("insufficient permissions", "An admin can give you this right."),
     ("dirty branch", "Commit or discard that branch's changes first."),
     ("protected branch", "Make the change on another branch, and merge that."),
     ("both sides changed", "Nothing was changed."),
-    ("repository: not unique", "A repository already has that name."),
     ("already exists, or has changed", "Choose to replace it, if you mean to."),
     ("no changes", "It would leave the branch as it is."),
 ];
 
+/// Some messages are lakeFS's, which its clients match on.
+fn plainly(message: &str) -> String {
+    match (message.split_once(" hook aborted, run id '"), message.split_once("' failed on ")) {
+        (Some((event, _)), Some((_, cause))) => format!("a {event} hook refused it, in {cause}"),
+        _ if message == "error creating repository: not unique" => "a repository already has that name".to_owned(),
+        _ => message.to_owned(),
+    }
+}
+
 impl Failure {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, message: message.to_string(), advice: "", conflicts: Vec::new(), run: None }
+        Self { status, message: message.to_string(), advice: "", conflicts: Vec::new(), run: None, is_forgery: false }
     }
 
     pub fn invalid(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn forgery(message: &str) -> Self {
+        Self { is_forgery: true, ..Self::new(StatusCode::FORBIDDEN, message) }
     }
 
     pub fn of_api(status: StatusCode, body: &Value) -> Self {
@@ -52,8 +66,9 @@ impl Failure {
                 .find(|(words, _)| run.is_none() && message.contains(words))
                 .map_or("", |found| found.1),
             conflicts: conflicts.collect(),
+            is_forgery: false,
             run: run.map(|(id, _)| id.to_owned()),
-            message: if message.is_empty() { status.to_string() } else { message },
+            message: if message.is_empty() { status.to_string() } else { plainly(&message) },
         }
     }
 

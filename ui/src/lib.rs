@@ -27,7 +27,7 @@ mod templates;
 pub use api::Api;
 pub use browsing::{Reception, Rights, Viewer};
 pub use preview::parquet_reader;
-pub use respond::{PageName, handle, refusal};
+pub use respond::{Forgery, PageName, handle, refusal};
 pub use session::{cookie, end_provider_login, session_token};
 
 pub const ROOT: &str = "/ui";

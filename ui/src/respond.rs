@@ -25,6 +25,10 @@ const LOGIN_BYTES: usize = 16 << 10;
 #[derive(Clone, Copy)]
 pub struct PageName(pub &'static str);
 
+/// Why a request was taken for another site's. It reached no API, so nothing has recorded it.
+#[derive(Clone)]
+pub struct Forgery(pub String);
+
 /// For a request that the gateway itself cannot take.
 pub fn refusal(status: StatusCode, message: &str) -> Response {
     guarded(render(None, status, "error", json!({ "error": Failure::new(status, message), "status": status.as_u16() })))
@@ -48,7 +52,9 @@ pub async fn handle(Reception { api, viewer, origin, has_provider }: Reception, 
         browsing.query = Fields::parse(head.uri.query().unwrap_or_default())?;
         route(&mut browsing, &head.method, body, &mut name).await
     };
-    let mut response = match answer.await {
+    let answer = answer.await;
+    let forgery = answer.as_ref().err().filter(|it| it.is_forgery).map(|it| Forgery(it.message.clone()));
+    let mut response = match answer {
         Ok(response) => response,
         // The script asked, and shows the reason itself.
         Err(failure) if browsing.headers.contains_key("x-csrf-token") => {
@@ -61,6 +67,9 @@ pub async fn handle(Reception { api, viewer, origin, has_provider }: Reception, 
         }
     };
     response.extensions_mut().insert(PageName(name));
+    if let Some(forgery) = forgery {
+        response.extensions_mut().insert(forgery);
+    }
     guarded(response)
 }
 
@@ -148,7 +157,9 @@ async fn act(browsing: &Browsing, page: &Page, form: Fields) -> Result<Response>
         Ok(actions::Done::Reveal(key)) => show(browsing, page, StatusCode::OK, json!({ "new_key": key })).await,
         Err(failure) if failure.needs_login() => Err(failure),
         Err(failure) => {
-            let typed = json!({ "error": failure, "form": form.firsts(), "posted": Vec::from_iter(form.pairs()) });
+            let mut fields = form.firsts();
+            fields.entry("do").or_default();
+            let typed = json!({ "error": failure, "form": fields, "posted": Vec::from_iter(form.pairs()) });
             show(browsing, page, failure.status, typed).await.map_err(|_| failure)
         }
     }

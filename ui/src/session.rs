@@ -94,13 +94,13 @@ impl Browsing {
         };
         let message =
             "the request came from another site. Behind a proxy that changes the host's name, set --public-url";
-        is_own.then_some(()).ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, message))
+        is_own.then_some(()).ok_or_else(|| Failure::forgery(message))
     }
 
     pub fn require_csrf_token(&self, given: &str) -> Result<()> {
         let is_right = bool::from(self.csrf_token().as_bytes().ct_eq(given.as_bytes()));
         let message = "the form is from another login, or from another site, so nothing was changed";
-        is_right.then_some(()).ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, message))
+        is_right.then_some(()).ok_or_else(|| Failure::forgery(message))
     }
 
     pub async fn log_in(&self, form: &Fields) -> Result<Response> {

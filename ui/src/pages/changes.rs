@@ -9,7 +9,7 @@ use varve_model::{TableName, delta_table_of};
 use super::tables;
 use crate::api::{results, text};
 use crate::browsing::Browsing;
-use crate::failure::{Failure, Result, optional};
+use crate::failure::{Failure, Result};
 use crate::preview;
 
 /// The others on a page are only linked to.
@@ -82,10 +82,18 @@ pub async fn compare(browsing: &Browsing) -> Result<Value> {
 
 pub async fn one_object(browsing: &Browsing) -> Result<Value> {
     let [left, right, path] = ["left", "right", "path"].map(|name| browsing.query.get(name));
-    let stat = async |reference| match browsing.get(&["refs", reference, "objects", "stat"], &[("path", path)]).await {
-        Err(failure) if failure.status == http::StatusCode::FORBIDDEN => Err(failure),
-        other => optional(other),
-    };
+    let is_absent = |failure: &Failure| failure.status == http::StatusCode::NOT_FOUND;
+    let stat =
+        async |reference: &str| match browsing.get(&["refs", reference, "objects", "stat"], &[("path", path)]).await {
+            // The status is the same if it is the ref that is absent.
+            Err(failure) if is_absent(&failure) => {
+                match browsing.get(&["commits", reference.trim_end_matches('$')], &[]).await {
+                    Err(failure) if is_absent(&failure) => Err(failure),
+                    _ => Ok(Value::Null),
+                }
+            }
+            other => other,
+        };
     let (before, after) = futures::try_join!(stat(left), stat(right))?;
     if before.is_null() && after.is_null() {
         return Err(Failure::new(http::StatusCode::NOT_FOUND, format!("neither ref has {path:?}")));

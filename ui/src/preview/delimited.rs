@@ -17,12 +17,38 @@ pub fn named(name: &str) -> Option<u8> {
     DELIMITERS.into_iter().find(|(_, known)| *known == name).map(|(delimiter, _)| delimiter)
 }
 
+/// The text of a cell in quotes, and what follows it. `None` unless the quotes close where a cell can end: a CSV reader
+/// would go on regardless, and make one cell of many rows after `"5` in a TSV.
+fn quoted(start: &str, ends: [char; 3]) -> Option<(String, &str)> {
+    let (inside, mut length) = (start.trim_start_matches(' ').strip_prefix('"')?, 0);
+    loop {
+        length += inside[length..].find('"')?;
+        match inside[length + 1..].trim_start_matches(' ') {
+            _ if inside[length + 1..].starts_with('"') => length += 2,
+            rest if rest.is_empty() || rest.starts_with(ends) => {
+                return Some((inside[..length].replace("\"\"", "\""), rest));
+            }
+            _ => return None,
+        }
+    }
+}
+
 /// Enough to fill the grid, and to tell whether there are more.
-fn rows(content: &str, delimiter: u8) -> Vec<Row> {
-    let mut reader = csv::ReaderBuilder::new();
-    let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).from_reader(content.as_bytes());
-    let rows = reader.into_records().map_while(Result::ok).filter(|row| row.iter().any(|cell| !cell.trim().is_empty()));
-    rows.take(TITLE_LINES + ROWS + 2).map(|row| row.iter().take(COLUMNS + 1).map(String::from).collect()).collect()
+fn rows(mut content: &str, delimiter: u8) -> Vec<Row> {
+    let (ends, mut rows, mut row) = ([char::from(delimiter), '\r', '\n'], Vec::new(), Row::new());
+    while rows.len() < TITLE_LINES + ROWS + 2 && !(content.is_empty() && row.is_empty()) {
+        let (cell, rest) = quoted(content, ends).unwrap_or_else(|| {
+            let (cell, rest) = content.split_at(content.find(ends).unwrap_or(content.len()));
+            (cell.to_owned(), rest)
+        });
+        row.extend((row.len() <= COLUMNS).then_some(cell));
+        let mut rest = rest.chars();
+        if rest.next() != Some(ends[0]) {
+            rows.extend(Some(std::mem::take(&mut row)).filter(|row| row.iter().any(|cell| !cell.trim().is_empty())));
+        }
+        content = rest.as_str();
+    }
+    rows
 }
 
 /// The number of cells that most rows have, and how many have it.
@@ -35,6 +61,13 @@ fn usual_width(rows: &[Row]) -> (usize, usize) {
 /// The one that gives the most rows one width. A comma that is a decimal mark fails at the header, and any other that
 /// is wrong tends to leave quotes inside the cells.
 fn sniff(content: &str, usual: u8) -> u8 {
+    let is_decimal = |line: &str| line.matches(',').count() <= 1 && is_number(line);
+    let mut lines = content.lines().filter(|line| !line.trim().is_empty()).take(ROWS);
+    if lines.next().is_some_and(|header| !header.bytes().any(|byte| DELIMITERS.iter().any(|it| it.0 == byte)))
+        && lines.all(is_decimal)
+    {
+        return b';';
+    }
     let fit = |&delimiter: &u8| {
         let rows = rows(content, delimiter);
         let (width, count) = usual_width(&rows);
@@ -66,7 +99,13 @@ pub fn preview(text: &Text, chosen: Option<u8>, usual: u8) -> Option<Value> {
         let is_lone = filled(row) == 1 && !row[0].trim().is_empty();
         width > 1 && (is_lone || row[0].starts_with('#') && row.len() != width || 2 * row.len() <= width)
     };
-    let titles = rows.iter().take(TITLE_LINES).take_while(is_title).count();
+    let mut titles = rows.iter().take(TITLE_LINES).take_while(is_title).count();
+    // A column may be named for a year. A row with any other number is data, so the one before it is the header.
+    let is_datum = |cell: &String| is_number(cell) && !matches!(cell.trim().parse(), Ok(1800..2200));
+    let holds_data = rows.get(titles).is_some_and(|row| row.iter().any(is_datum));
+    if holds_data && titles > 0 && !rows[titles - 1][0].starts_with('#') {
+        titles -= 1;
+    }
     let join = |row: Row| {
         shortened(row.join(&char::from(delimiter).to_string()).trim_end_matches(char::from(delimiter)), CELL_BYTES)
     };
@@ -118,6 +157,21 @@ mod tests {
         ] {
             assert_eq!(read(content), (titles, table.to_vec()), "{content:?}");
         }
+    }
+
+    #[test]
+    fn a_header_is_no_title_and_a_stray_quote_is_text() {
+        for (content, table) in [
+            ("name,\nAnn,1\nBob,2\n", json!([["name", ""], ["Ann", "1"], ["Bob", "2"]])),
+            ("a,b\n1,2,3,4\n5,6,7,8", json!([["a", "b", "", ""], ["1", "2", "3", "4"], ["5", "6", "7", "8"]])),
+            ("amount\n1,50\n2,75\n", json!([["amount"], ["1,50"], ["2,75"]])),
+            ("size\tname\n\"5\tbig\n6\tsmall\n", json!([["size", "name"], ["\"5", "big"], ["6", "small"]])),
+            ("id\tsaid\n1\t\"Hi\" to all\n", json!([["id", "said"], ["1", "\"Hi\" to all"]])),
+            ("id,city,n\n1, \"Paris, FR\" ,2\n", json!([["id", "city", "n"], ["1", "Paris, FR", "2"]])),
+        ] {
+            assert_eq!(json!(read(content)), json!([[], table]), "{content:?}");
+        }
+        assert_eq!(read("Rainfall\nsite,2025,2026\nOslo,1,2\n").0, json!(["Rainfall"]));
     }
 
     #[test]

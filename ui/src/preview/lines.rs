@@ -13,6 +13,9 @@ const LINE_BYTES: usize = 2000;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub fn difference(old: &str, new: &str) -> Value {
+    if old != new && old.lines().eq(new.lines()) {
+        return json!({ "kind": "none", "why": "only the ends of its lines differ" });
+    }
     let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
     let groups = diff.grouped_ops(CONTEXT_LINES);
     let mut rows = groups.iter().enumerate().flat_map(|(number, group)| {

@@ -9,6 +9,8 @@ use crate::fields::decode;
 
 /// A few bytes can refer to a long link any number of times.
 const HTML_BYTES: usize = 4 << 20;
+/// One byte can open a quotation inside another.
+const DEPTH: usize = 64;
 
 /// Where the text is, for its relative links.
 pub struct Links<'a> {
@@ -47,8 +49,14 @@ impl Links<'_> {
     }
 }
 
-pub fn sanitized(markdown: &str, links: &Links<'_>) -> String {
+/// `None` if it is nested too deeply.
+pub fn sanitized(markdown: &str, links: &Links<'_>) -> Option<String> {
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    Parser::new_ext(markdown, options).try_fold(0usize, |depth, event| match event {
+        Event::Start(_) => (depth < DEPTH).then_some(depth + 1),
+        Event::End(_) => Some(depth.saturating_sub(1)),
+        _ => Some(depth),
+    })?;
     // What closes each link or image that is open, since some become the other, or only their text.
     let (mut ends, mut bytes) = (Vec::new(), 0);
     let link =
@@ -92,7 +100,7 @@ pub fn sanitized(markdown: &str, links: &Links<'_>) -> String {
     });
     let mut sanitized = String::new();
     html::push_html(&mut sanitized, events);
-    sanitized
+    Some(sanitized)
 }
 
 #[cfg(test)]
@@ -119,6 +127,6 @@ x
 ```
 "#;
         let links = Links { repository: "lake", reference: "a/b", path: "docs/README.md" };
-        insta::assert_snapshot!(sanitized(markdown, &links));
+        insta::assert_snapshot!(sanitized(markdown, &links).unwrap());
     }
 }

@@ -7,6 +7,7 @@ mod lines;
 pub mod markdown;
 mod parquet;
 pub mod parquet_reader;
+mod parquet_values;
 mod text;
 
 use std::ops::Range;
@@ -121,8 +122,11 @@ async fn show(stored: Stored<'_>) -> Result<Value> {
     ]
     .map(String::from);
     off_the_runtime(move || {
-        let Some(text) = Text::decode(&start, is_whole) else { return json!({ "kind": "none", "why": "it is not text" }) };
-        let (extension, stated) = (extension(path.strip_suffix(".gz").unwrap_or(&path)), content_type.split(';').next());
+        let Some(text) = Text::decode(&start, is_whole) else {
+            return json!({ "kind": "none", "why": "it is not text" });
+        };
+        let (extension, stated) =
+            (extension(path.strip_suffix(".gz").unwrap_or(&path)), content_type.split(';').next());
         let form = match (extension.as_str(), stated.unwrap_or_default().trim()) {
             ("tsv" | "tab", _) | (_, "text/tab-separated-values") => "tsv",
             ("csv" | "psv", _) | (_, "text/csv") => "csv",
@@ -132,11 +136,14 @@ async fn show(stored: Stored<'_>) -> Result<Value> {
         };
         let rendered = match form {
             _ if as_source => None,
-            "csv" | "tsv" => delimited::preview(&text, delimited::named(&delimiter), if form == "tsv" { b'\t' } else { b',' }),
+            "csv" | "tsv" => {
+                delimited::preview(&text, delimited::named(&delimiter), if form == "tsv" { b'\t' } else { b',' })
+            }
             "json" => json::preview(&text),
             "markdown" => {
                 let links = markdown::Links { repository: &repository, reference: &reference, path: &path };
-                Some(json!({ "kind": "markdown", "html": markdown::sanitized(&text.content, &links), "is_cut": !text.is_whole }))
+                let html = markdown::sanitized(&text.content, &links);
+                html.map(|html| json!({ "kind": "markdown", "html": html, "is_cut": !text.is_whole }))
             }
             _ => None,
         };

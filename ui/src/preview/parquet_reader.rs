@@ -5,19 +5,20 @@
 use std::error::Error;
 use std::io::{self, Read, Write};
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use chrono::{DateTime, NaiveTime, SecondsFormat};
-use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::basic::Repetition;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
-use parquet::record::Field;
+use parquet::record::Row;
 use parquet::schema::types::Type;
 use serde::{Deserialize, Serialize};
 
 use super::grid::{CELL_BYTES, COLUMNS, ROWS};
+use super::parquet_values::{type_name, value};
 use super::text::shortened;
 
 /// The one argument that makes the `varve` binary this process.
@@ -120,35 +121,6 @@ impl ChunkReader for Remote {
     }
 }
 
-fn type_name(of: &Type) -> String {
-    let info = of.get_basic_info();
-    if of.is_group() {
-        // A list or a map has a group of its own between it and its contents.
-        let contents = || {
-            of.get_fields().iter().flat_map(|it| if it.is_group() { it.get_fields() } else { std::slice::from_ref(it) })
-        };
-        let field = |field: &Arc<Type>| format!("{}: {}", field.name(), type_name(field));
-        return match info.converted_type() {
-            ConvertedType::LIST => format!("list<{}>", Vec::from_iter(contents().map(|it| type_name(it))).join(", ")),
-            ConvertedType::MAP => format!("map<{}>", Vec::from_iter(contents().map(|it| type_name(it))).join(", ")),
-            _ => format!("struct<{}>", Vec::from_iter(of.get_fields().iter().map(field)).join(", ")),
-        };
-    }
-    match (info.logical_type_ref(), info.converted_type(), of.get_physical_type()) {
-        (_, ConvertedType::DECIMAL, _) => format!("decimal({}, {})", of.get_precision(), of.get_scale()),
-        (_, ConvertedType::UTF8, _) => "string".into(),
-        (Some(LogicalType::Timestamp(it)), ..) if it.is_adjusted_to_u_t_c => "timestamp (UTC)".into(),
-        (Some(LogicalType::Timestamp(_)), ..) | (.., Physical::INT96) => "timestamp".into(),
-        (Some(LogicalType::Time(_)), ..) => "time".into(),
-        (Some(LogicalType::Uuid), ..) => "uuid".into(),
-        (Some(LogicalType::Float16), ..) => "float16".into(),
-        (Some(LogicalType::Unknown), ..) => "null".into(),
-        (_, ConvertedType::NONE, Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY) => "binary".into(),
-        (_, ConvertedType::NONE, physical) => physical.to_string().to_lowercase(),
-        (_, converted, _) => converted.to_string().to_lowercase().replace("int_", "int"),
-    }
-}
-
 fn column(of: &Arc<Type>) -> Column {
     let (name, info) = (type_name(of), of.get_basic_info());
     Column {
@@ -161,34 +133,19 @@ fn column(of: &Arc<Type>) -> Column {
     }
 }
 
-fn value(field: &Field, of: &Type) -> Option<String> {
-    let logical = of.get_basic_info().logical_type_ref();
-    let instant = |time: Option<DateTime<_>>| {
-        let is_utc = matches!(logical, Some(LogicalType::Timestamp(it)) if it.is_adjusted_to_u_t_c);
-        let text = time.map_or("out of range".into(), |time| time.to_rfc3339_opts(SecondsFormat::AutoSi, true));
-        text.trim_end_matches(if is_utc { "" } else { "Z" }).replacen('T', " ", 1)
+/// A column's first values. Each column is read alone, so one that cannot be does not hide the others.
+fn first_values(file: &impl FileReader, of: &Arc<Type>) -> Result<Vec<Option<String>>, String> {
+    let schema = file.metadata().file_metadata().schema();
+    if schema.get_fields().iter().filter(|other| other.name() == of.name()).count() > 1 {
+        return Err("shares its name with another".to_owned());
+    }
+    let read = || {
+        let projection = Type::group_type_builder(schema.name()).with_fields(vec![of.clone()]).build()?;
+        let cell = |row: Row| Some(shortened(&value(row.get_column_iter().next()?.1, of)?, CELL_BYTES));
+        file.get_row_iter(Some(projection))?.with_batch_size(ROWS).take(ROWS).map(|row| row.map(cell)).collect()
     };
-    Some(match (field, logical) {
-        (Field::Null, _) => return None,
-        (Field::Str(text), _) => text.clone(),
-        (Field::Float(number), _) => format!("{number:?}"),
-        (Field::Double(number), _) => format!("{number:?}"),
-        (&Field::TimestampMillis(time), _) => instant(DateTime::from_timestamp_millis(time)),
-        (&Field::TimestampMicros(time), _) => instant(DateTime::from_timestamp_micros(time)),
-        (&Field::Long(time), Some(LogicalType::Timestamp(it))) if it.unit == TimeUnit::NANOS => {
-            instant(Some(DateTime::from_timestamp_nanos(time)))
-        }
-        (&Field::Long(time), Some(LogicalType::Time(_))) => {
-            (NaiveTime::MIN + chrono::TimeDelta::nanoseconds(time)).to_string()
-        }
-        (Field::Bytes(bytes), Some(LogicalType::Uuid)) if bytes.len() == 16 => {
-            [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes.data()[part])).join("-")
-        }
-        (Field::Bytes(bytes), _) => format!("0x{}", hex::encode(&bytes.data()[..bytes.len().min(CELL_BYTES)])),
-        (Field::Decimal(_), _) => field.to_string().trim_end_matches('.').to_owned(),
-        (Field::Group(_) | Field::ListInternal(_) | Field::MapInternal(_), _) => field.to_json_value().to_string(),
-        _ => field.to_string(),
-    })
+    let values = catch_unwind(AssertUnwindSafe(read)).ok().and_then(Result::<_, ParquetError>::ok);
+    values.ok_or_else(|| "is damaged, or has a type that is not known here".to_owned())
 }
 
 fn decode() -> Result<(), Box<dyn Error>> {
@@ -208,19 +165,19 @@ fn decode() -> Result<(), Box<dyn Error>> {
         row_groups: file.num_row_groups() as u64,
         writer: shortened(described.created_by().unwrap_or_default(), CELL_BYTES),
     }))?;
-    let projection = Type::group_type_builder(described.schema().name()).with_fields(shown.to_vec()).build()?;
-    for row in file.get_row_iter(Some(projection))?.with_batch_size(ROWS).take(ROWS) {
-        let row = row?;
-        let cells = row.get_column_iter().zip(shown).map(|((_, field), of)| value(field, of));
-        report(&Report::Row(cells.map(|cell| Some(shortened(&cell?, CELL_BYTES))).collect()))?;
+    let columns = Vec::from_iter(shown.iter().map(|of| first_values(&file, of)));
+    for at in 0..columns.iter().flatten().map(Vec::len).max().unwrap_or(0) {
+        let cells = columns.iter().map(|values| values.as_ref().ok().and_then(|values| values.get(at)).cloned());
+        report(&Report::Row(cells.map(|cell| cell.unwrap_or_else(|| Some("?".to_owned()))).collect()))?;
     }
-    Ok(())
+    let unread = shown.iter().zip(columns).find_map(|(of, values)| Some((of.name(), values.err()?)));
+    unread.map_or(Ok(()), |(name, cause)| Err(format!("the column {name:?} {cause}").into()))
 }
 
 pub fn main() -> ExitCode {
-    let error = match std::panic::catch_unwind(|| decode().map_err(|error| error.to_string())) {
+    let error = match catch_unwind(|| decode().map_err(|error| error.to_string())) {
         Ok(result) => result.err().map(|error| shortened(&error, CELL_BYTES)),
-        Err(_) => Some("it is damaged, or has a type that cannot be shown".to_owned()),
+        Err(_) => Some("it is damaged".to_owned()),
     };
     report(&Report::End(error)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
