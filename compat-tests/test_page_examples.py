@@ -10,7 +10,7 @@ from harness import environment
 from harness.serve import Serve
 
 DOCS = Path(__file__).parent.parent / "docs"
-OUTPUTS = {"additions.md": 5, "security.md": 3, "hooks.md": 2, "garbage-collection.md": 3}
+OUTPUTS = {"additions.md": 5, "security.md": 3, "hooks.md": 2, "garbage-collection.md": 3, "cli.md": 6}
 
 
 @pytest.mark.parametrize(("page", "outputs"), OUTPUTS.items())

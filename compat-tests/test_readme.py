@@ -1,5 +1,6 @@
 """The README's quick start works as written."""
 
+import os
 import re
 import subprocess
 import sys
@@ -17,7 +18,13 @@ def test_the_quick_start_runs_against_a_fresh_server(sandbox):
     block = re.search(r"^```python\n(.*?)^```", section[1], re.MULTILINE | re.DOTALL)
     assert block, "the quick start has no Python block"
 
-    env = environment.for_child(Serve(sandbox, env={}).exports())
+    exports = Serve(sandbox, env={}).exports()
+    commands = re.search(r"^```sh\n(.*?)^```", section[1], re.MULTILINE | re.DOTALL)
+    assert commands, "the quick start has no commands"
+    path = {"PATH": f"{Path(environment.varve_binary()).parent}:{os.environ['PATH']}"}
+    assert sandbox.output_of(["bash", "-euc", commands[1]], exports | path).endswith("\n3 removed\n")
+
+    env = environment.for_child(exports)
     command = [sys.executable, "-c", block[1]]
     result = subprocess.run(command, cwd=sandbox.directory, env=env, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stdout + result.stderr
