@@ -16,8 +16,11 @@ pub enum Error {
     Body(io::Error),
     #[error("the blockstore has no file {0}")]
     NotFound(String),
-    #[error("the blockstore no longer has this multipart upload, or one of its parts")]
-    PartsGone,
+    /// Its record may outlast it for a moment, while it is aborted.
+    #[error("the blockstore no longer has this multipart upload")]
+    UploadGone,
+    #[error("the blockstore has no part with one of those numbers and ETags")]
+    WrongPart,
     #[error("{0}")]
     NotOurs(String),
     #[error("too many uploads are in progress")]

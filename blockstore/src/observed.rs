@@ -29,7 +29,7 @@ pub fn observed<T, F: Future<Output = Result<T>>>(
     step.around(call).inspect(move |result| {
         let outcome = match result {
             Ok(_) => "ok",
-            Err(Error::NotFound(_) | Error::PartsGone) => "not_found",
+            Err(Error::NotFound(_) | Error::UploadGone | Error::WrongPart) => "not_found",
             Err(error @ (Error::Refused(_) | Error::Unavailable(_))) => {
                 step.fail(error);
                 "error"

@@ -24,7 +24,7 @@ fn is_name(id: &str) -> bool {
 }
 
 fn folder(upload: &MultipartUpload) -> Result<String> {
-    is_name(&upload.id).then(|| format!("{PARTS_FOLDER}/{}", upload.id)).ok_or(Error::PartsGone)
+    is_name(&upload.id).then(|| format!("{PARTS_FOLDER}/{}", upload.id)).ok_or(Error::UploadGone)
 }
 
 #[async_trait]
@@ -48,12 +48,12 @@ impl<Files: PartFiles> Parts for Files {
 
     async fn complete(&self, namespace: &Namespace, upload: &MultipartUpload, parts: &[StoredPart]) -> Result<String> {
         if !parts.iter().all(|part| is_name(&part.id)) {
-            return Err(Error::PartsGone);
+            return Err(Error::UploadGone);
         }
         // A new address each time, so that two completions with different parts cannot overwrite each other.
         let address = namespace.new_address();
         match self.join(namespace, &folder(upload)?, parts, &address).await {
-            Err(Error::NotFound(_)) => Err(Error::PartsGone),
+            Err(Error::NotFound(_)) => Err(Error::UploadGone),
             other => other.map(|()| address),
         }
     }

@@ -150,10 +150,7 @@ impl Engine {
         check_part_number(number)?;
         let length = content.length.ok_or_else(|| Invalid("a part's length must be given".into()))?;
         let (body, measured) = content.measure()?;
-        let part = match upload.repository.namespace.put_part(&upload.stored(), number, length, body).await {
-            Err(varve_blockstore::Error::PartsGone) => return Err(Error::UploadNotFound),
-            other => other?,
-        };
+        let part = upload.repository.namespace.put_part(&upload.stored(), number, length, body).await?;
         let (size, md5) = measured.get().await?;
         Ok(Part {
             number,

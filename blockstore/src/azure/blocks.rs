@@ -90,7 +90,7 @@ impl Azure {
         }
         match self.head(path).await {
             Ok(blob) if writing.only_new => Ok(blob.header(DIGEST_HEADER) == Some(digest)),
-            Ok(_) | Err(Error::NotFound(_)) => Err(if lacks_blocks { Error::PartsGone } else { answer.error() }),
+            Ok(_) | Err(Error::NotFound(_)) => Err(if lacks_blocks { Error::UploadGone } else { answer.error() }),
             Err(error) => Err(error),
         }
     }
@@ -133,7 +133,7 @@ impl Parts for Azure {
         }
         let (path, digest) = (namespace.path(&upload.address)?, digest(parts.iter().map(|part| &part.id)));
         let is_ours = self.commit(&path, &blocks, &digest, &ONLY_NEW).await?;
-        is_ours.then(|| upload.address.clone()).ok_or(Error::PartsGone)
+        is_ours.then(|| upload.address.clone()).ok_or(Error::UploadGone)
     }
 
     /// Blocks cannot be deleted, but committing a list drops those that are not on it.

@@ -31,7 +31,8 @@ const CRC32: HeaderName = HeaderName::from_static("x-amz-checksum-crc32");
 fn rejection(answer: &Answer) -> Error {
     let invalid = |rule: &str| Invalid(rule.to_owned()).into();
     match answer.code().as_str() {
-        "NoSuchUpload" | "InvalidPart" => Error::PartsGone,
+        "NoSuchUpload" => Error::UploadGone,
+        "InvalidPart" => Error::WrongPart,
         "EntityTooSmall" => invalid("every part but the last must have at least 5 MiB"),
         "EntityTooLarge" => invalid("the part or the object is larger than S3 allows"),
         "InvalidPartOrder" => invalid("the parts must be in rising order"),
@@ -133,7 +134,7 @@ impl Parts for S3 {
         let answer = self.join(&path, &upload.id, parts, &[]).await?;
         match rejection(&answer) {
             _ if is_joined(&answer) => Ok(upload.address.clone()),
-            Error::PartsGone if self.was_joined(&path, parts).await? => Ok(upload.address.clone()),
+            Error::UploadGone | Error::WrongPart if self.was_joined(&path, parts).await? => Ok(upload.address.clone()),
             error => Err(error),
         }
     }

@@ -85,7 +85,7 @@ async fn an_upload_leaves_no_folder_and_touches_no_other() {
     let part = namespace.put_part(&upload, 1, 1, body(&"x".into())).await.unwrap();
     for id in ["", "/", ".."] {
         let other = MultipartUpload { id: id.into(), ..upload.clone() };
-        assert!(matches!(namespace.abort_multipart(&other).await, Err(Error::PartsGone)));
+        assert!(matches!(namespace.abort_multipart(&other).await, Err(Error::UploadGone)));
     }
     namespace.complete_multipart(&upload, &[part]).await.unwrap();
     namespace.tidy_multipart(&upload).await.unwrap();

@@ -41,7 +41,7 @@ pub async fn multipart(namespace: &Namespace) {
     for _ in 0..2 {
         namespace.abort_multipart(&upload).await.unwrap();
     }
-    assert!(matches!(namespace.complete_multipart(&upload, &part).await, Err(Error::PartsGone)));
+    assert!(matches!(namespace.complete_multipart(&upload, &part).await, Err(Error::UploadGone)));
     assert!(matches!(namespace.size(&upload.address).await, Err(Error::NotFound(_))));
     assert_eq!(namespace.list(&format!("_varve/uploads/{}", upload.id)).await.unwrap(), []);
 }

@@ -41,7 +41,7 @@ async fn presigned_parts() {
     assert!(matches!(complete(&[&last, &first]).await, Err(Error::Invalid(_))));
     for id in [&*first.id, "", "</ETag>&", "\u{1}"] {
         let wrong = complete(&[&StoredPart { id: id.into(), ..last.clone() }]).await;
-        assert!(matches!(wrong, Err(Error::PartsGone | Error::Invalid(_))), "{id}: {wrong:?}");
+        assert!(matches!(wrong, Err(Error::WrongPart | Error::Invalid(_))), "{id}: {wrong:?}");
     }
     for number in [0, 10_001] {
         assert!(matches!(namespace.presign_part(&upload, number, LIFETIME).await, Err(Error::Invalid(_))));

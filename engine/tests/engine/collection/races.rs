@@ -1,6 +1,6 @@
 //! A user's command, or a step of a run, is held back while the other goes on.
 
-use varve_engine::{Claim, CollectionPhase, Error, Precondition};
+use varve_engine::{Chosen, Claim, CollectionPhase, Completion, Error, Precondition};
 use varve_model::Attributes;
 use varve_proto::collect::Step;
 use varve_proto::command::Kind;
@@ -182,4 +182,18 @@ async fn a_commit_that_is_being_built_keeps_what_it_has_sealed() {
         (run.totals.files_deleted, user.read_key(&format!("{}/file", commit.unwrap().id)).await.unwrap()),
         (0, 1)
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_upload_that_is_half_aborted_is_no_upload() {
+    let (_lake, user, collector) = scene().await;
+    let upload = user.engine.open_upload(&user.target("main/a").await.unwrap(), Default::default()).await.unwrap();
+    let etag = user.engine.put_part(&upload, 1, super::zeros(1)).await.unwrap();
+    let Ok(Chosen::Parts(parts)) = user.engine.choose_parts(&upload, &[(1, etag)]).await else { panic!() };
+    let complete =
+        user.engine.clone().complete_upload(actor(), upload.clone(), Completion { parts, ..Default::default() });
+    let is_abort = |call: Call<'_>| matches!(call, Call::Command(Kind::AbortUpload(_)));
+    let (aborted, completed) =
+        collector.link.overtaken(is_abort, collector.engine.abort_upload(&upload), complete).await;
+    assert!(aborted.is_ok() && matches!(completed, Err(Error::UploadNotFound)), "{completed:?}");
 }
