@@ -17,7 +17,7 @@ from harness.workload import Workload
 def stored(servers):
     """The names of the backups in the blockstore, newest first."""
     listing = servers.operator.json("cluster", "backups", "--blockstore", servers.blockstore)
-    return [backup["name"] for backup in listing["backups"]]
+    return [backup["name"] for backup in listing]
 
 
 def serve_restored(sandbox, original):
@@ -43,7 +43,7 @@ def test_the_schedule_takes_backups_and_keeps_the_newest(sandbox):
     assert wait_for("the oldest backup to be pruned", two_of_three) == sorted(seen, reverse=True)[:2]
     last = serve.operator.json("cluster", "status")["last_backup"]
     assert last["name"] >= max(seen)
-    assert last["bytes"] > 0
+    assert last["size_bytes"] > 0
     assert "Last backup:       none" not in serve.operator.text("cluster", "status")
 
     # The other server has had time for three as well.
@@ -131,7 +131,7 @@ def test_a_file_is_private_and_restores_only_when_it_is_whole(sandbox):
     before, file = repo.state(), sandbox.directory / "backup"
     backup = serve.operator.json("cluster", "backup", "--file", file)
     good = file.read_bytes()
-    assert backup["bytes"] == len(good)
+    assert backup["size_bytes"] == len(good)
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
     repo.upload("main", "too late", b"3")

@@ -124,7 +124,7 @@ def test_values_become_settings(everything):
         "VARVE_GC_MIN_AGE": "2d",
         "VARVE_LOG": "openraft=info",
     }.items() <= everything.env(GATEWAY).items()
-    assert {"VARVE_LOG_RETENTION": "5000000", "VARVE_VERIFY_INTERVAL": "off"}.items() <= everything.env(NODE).items()
+    assert {"VARVE_RAFT_LOG_ENTRIES": "5000000", "VARVE_VERIFY_INTERVAL": "off"}.items() <= everything.env(NODE).items()
     telemetry = {"--log-format=json", "--otlp-protocol=grpc", "--trace-sample-ratio=0"}
     assert telemetry <= set(everything.container(NODE)["args"])
     assert telemetry | {"--log-requests", "--tree-cache-disk-mib=4096"} <= set(everything.container(GATEWAY)["args"])

@@ -139,3 +139,9 @@ def test_ctrl_c_leaves_the_old_file_and_no_other(lake, repo, tmp_path):
     command = ["sync", repo.uri(), ".", "--delete", "--yes"]
     midway = interrupt(lake, tmp_path, f"bytes={CLI_PART_BYTES}-", lambda: read_tree(tmp_path), *command)
     assert (len(midway), read_tree(tmp_path)) == (3, old)
+
+
+def test_no_variable_consents_to_a_deletion_or_shapes_a_command(varve, unchanged_repo):
+    shell = varve.with_env({"VARVE_YES": "true", "VARVE_PREFIX": "none", "VARVE_JSON": "1"})
+    assert shell.run("repo", "delete", unchanged_repo.name).returncode == Exit.USAGE
+    assert '"id": "v1"' in shell.text("tag", "list", unchanged_repo.name).replace('":"', '": "')

@@ -50,7 +50,7 @@ def export(varve, repo):
 
 
 def counts(summary):
-    return summary["copied"], summary["removed"]
+    return summary["copied"], summary["deleted"]
 
 
 def test_a_later_run_copies_and_removes_only_what_changed(repo, export, place, local_files, large):
@@ -58,7 +58,7 @@ def test_a_later_run_copies_and_removes_only_what_changed(repo, export, place, l
     first = repo.commit("main", files)
     repo.upload("main", "uncommitted", b"1")
     size = sum(map(len, files.values()))
-    assert export(place) == {"commit": first, "copied": len(files), "bytes": size, "removed": 0, "left_out": {}}
+    assert export(place) == {"commit_id": first, "copied": len(files), "bytes": size, "deleted": 0, "left_out": {}}
     assert place.files() == files
     assert counts(export(place)) == (0, 0)
 

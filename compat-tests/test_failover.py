@@ -41,7 +41,7 @@ def test_killing_every_process_loses_nothing_acknowledged(deployment, sandbox, m
 
 
 def test_a_node_left_behind_by_the_log_catches_up_by_snapshot(sandbox, minio):
-    cluster = Cluster(sandbox, minio, node_flags=["--log-retention", "20"])
+    cluster = Cluster(sandbox, minio, node_flags=["--raft-log-entries", "20"])
     repo = cluster.lake.new_repository()
     cluster.wait_until_caught_up()
     straggler = cluster.followers()[0]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.operator import Operator, assert_refused
+from harness.operator import Exit, Operator, assert_refused
 from harness.s3 import MIN_PART_BYTES
 from harness.sandbox import Sandbox
 from harness.serve import OperatedServe, Serve
@@ -168,7 +168,12 @@ def test_every_problem_is_listed_and_only_in_its_repository(specimen, damage):
 
 
 def test_an_unknown_repository(specimen):
-    assert_refused(specimen.operator.run("fsck", *specimen.flags, "--repository", "absent"), "repository", "absent")
+    assert_refused(
+        specimen.operator.run("fsck", *specimen.flags, "--repository", "absent"),
+        "repository",
+        "absent",
+        code=Exit.NOT_FOUND,
+    )
 
 
 def test_the_wrong_place_is_refused_and_left_alone(sandbox):

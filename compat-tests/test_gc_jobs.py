@@ -136,7 +136,7 @@ def test_the_newest_backup_is_whole_after_a_run_and_an_older_one_is_not(sandbox)
     repo, operator, blockstore = littered(serve.lake), serve.operator, ["--blockstore", serve.blockstore]
     older = operator.json("cluster", "backup", *blockstore)["name"]
     collect(repo, dry_run=True)
-    assert operator.json("cluster", "backups", *blockstore)["backups"][0]["name"] == older
+    assert operator.json("cluster", "backups", *blockstore)[0]["name"] == older
     assert collect(repo)["files_deleted"] == len(GARBAGE)
     report = operator.json("fsck", *blockstore, "--objects")
     assert (report["problems"], report["commits"], report["objects"]) == ([], 5, 1)

@@ -28,14 +28,14 @@ class Client:
         return answer
 
     def call(self, name, metadata=SECRET, **fields):
-        """Calls a unary method of `varve.Admin`."""
-        self._learn(file_containing_symbol="varve.Admin")
-        method = self._pool.FindServiceByName("varve.Admin").methods_by_name[name]
+        """Calls a unary method of `varve.admin.v1.Admin`."""
+        self._learn(file_containing_symbol="varve.admin.v1.Admin")
+        method = self._pool.FindServiceByName("varve.admin.v1.Admin").methods_by_name[name]
         request, reply = map(message_factory.GetMessageClass, [method.input_type, method.output_type])
-        call = self._channel.unary_unary(f"/varve.Admin/{name}", request.SerializeToString, reply.FromString)
+        call = self._channel.unary_unary(f"/varve.admin.v1.Admin/{name}", request.SerializeToString, reply.FromString)
         return call(request(**fields), metadata=metadata, timeout=DEADLINE_SECONDS)
 
-    def serving(self, services=("", "varve.Admin", "varve.Metadata")):
+    def serving(self, services=("", "varve.admin.v1.Admin", "varve.Metadata")):
         """Which services are healthy, asked with no secret."""
         stub = health_pb2_grpc.HealthStub(self._channel)
 
@@ -79,7 +79,7 @@ def test_reflection_and_the_secret_are_enough_to_operate(group, clients):
     status, follower = wait_for("a leader", group.status), group.followers()[0]
     leader, client = status["leader"], clients[status["leader"]]
     services = {service.name for service in client.reflect(list_services="").list_services_response.service}
-    assert services >= {"varve.Admin", "varve.Metadata", "grpc.health.v1.Health"}
+    assert services >= {"varve.admin.v1.Admin", "varve.Metadata", "grpc.health.v1.Health"}
 
     reply = client.call("Status")
     assert (reply.cluster_id, reply.leader_id) == (status["cluster_id"], group.ids()[leader])
@@ -102,14 +102,16 @@ def test_reflection_and_the_secret_are_enough_to_operate(group, clients):
 
 def test_health_follows_the_quorum_and_the_leader(group, clients):
     def wait_until_led_by(leader):
-        expected = dict.fromkeys(group.nodes, {"", "varve.Admin"}) | {leader: {"", "varve.Admin", "varve.Metadata"}}
+        expected = dict.fromkeys(group.nodes, {"", "varve.admin.v1.Admin"}) | {
+            leader: {"", "varve.admin.v1.Admin", "varve.Metadata"}
+        }
         wait_for(
             f"health to show {leader} leading", lambda: {at: it.serving() for at, it in clients.items()} == expected
         )
 
     first, *others = group.nodes
     group.nodes[first].start()
-    assert clients[first].serving() == {"varve.Admin"}
+    assert clients[first].serving() == {"varve.admin.v1.Admin"}
     assert failure(clients[first].serving, ["x" * 2000]).code() == grpc.StatusCode.OUT_OF_RANGE
     for address in others:
         group.nodes[address].start()
@@ -120,4 +122,4 @@ def test_health_follows_the_quorum_and_the_leader(group, clients):
 
     for address in group.followers():
         group.nodes[address].kill()
-    wait_for("health to show no quorum", lambda: clients[leader].serving() == {"varve.Admin"})
+    wait_for("health to show no quorum", lambda: clients[leader].serving() == {"varve.admin.v1.Admin"})

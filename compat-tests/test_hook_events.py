@@ -270,7 +270,8 @@ def test_a_pre_hook_judges_exactly_what_lands_whatever_is_written_meanwhile(repo
             repo.merge(candidate, "other", 404, squash_merge=True)
             copy = {"src_ref": candidate, "src_path": "judged"}
             repo.call("POST", "/branches/other/objects/copy", 404, dest_path="copy", json=copy)
-            for route in ["cherry-pick", "rollback", "revert"]:
+            repo.call("POST", "/branches/other/rollback", 404, json={"ref": candidate})
+            for route in ["cherry-pick", "revert"]:
                 repo.call("POST", f"/branches/other/{route}", 404, json={"ref": candidate, "parent_number": 1})
         assert committing.result() == candidate
     assert outputs(repo, runs(repo, commit=candidate)[0])["script"] == "judged\njudged\n"

@@ -43,7 +43,7 @@ def test_it_equals_the_listing_of_the_head(lake, repo, varve, tmp_path):
     saved = varve.json("inventory", f"varve://{repo.name}/feature/x")
     assert saved["file"] == f"{repo.name}-{head[:12]}.parquet"
     whole = (tmp_path / saved["file"]).read_bytes()
-    assert (as_listed(whole), len(whole)) == (listing(repo, head), saved["bytes"])
+    assert (as_listed(whole), len(whole)) == (listing(repo, head), saved["size_bytes"])
     for ref, prefix, count in [("feature/x", "di", 2), ("feature/x", "/", 1), (head, "absent", 0), ("main", "", 0)]:
         varve.text("inventory", f"{repo.name}/{ref}/{prefix}", "--output", "part.parquet")
         found = as_listed((tmp_path / "part.parquet").read_bytes())

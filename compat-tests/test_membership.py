@@ -4,7 +4,7 @@ import shutil
 
 from harness.cluster import Cluster
 from harness.nodes import Nodes
-from harness.operator import assert_refused
+from harness.operator import Exit, assert_refused
 from harness.polling import wait_for
 from harness.ports import free_address
 from harness.workload import Workload
@@ -115,9 +115,9 @@ def test_a_removed_node_is_not_added_again_with_its_old_disk(sandbox):
 
 
 def test_refusals_name_the_cause_and_change_nothing(sandbox):
-    def refused(arguments, *reasons):
+    def refused(arguments, *reasons, code=Exit.FAILED):
         before = group.ids(), roles(group)
-        assert_refused(group.operator.run("cluster", *arguments), *reasons)
+        assert_refused(group.operator.run("cluster", *arguments), *reasons, code=code)
         assert (group.ids(), roles(group)) == before
 
     group, other = Nodes(sandbox), Nodes(sandbox, count=1, name="other")
@@ -132,10 +132,10 @@ def test_refusals_name_the_cause_and_change_nothing(sandbox):
     refused(["transfer-leader", learner], learner, "is a learner")
     refused(["add-learner", nobody], nobody, "does not answer")
     refused(["add-learner", foreign], foreign, "another cluster")
-    refused(["remove", alive, "--cluster-secret", "wrong"], "cluster secret")
+    refused(["remove", alive, "--cluster-secret", "wrong"], "cluster secret", code=Exit.DENIED)
     for command in ["promote", "remove", "transfer-leader", "snapshot"]:
-        refused([command, nobody], "no member", nobody)
-    refused(["remove", 12345], "no member", "12345")
+        refused([command, nobody], "no member", nobody, code=Exit.NOT_FOUND)
+    refused(["remove", 12345], "no member", "12345", code=Exit.NOT_FOUND)
 
     group.nodes[learner].kill()
     group.nodes[dead].kill()

@@ -103,7 +103,9 @@ def test_the_figures_follow_what_is_done(sandbox):
     serve.start()
     for expected in [(0, 1), (1, 1)]:
         repo.stat(commit, "a")
-        found = tuple(port.sum("varve_cache_lookups_total", cache="tree", result=result) for result in ["hit", "miss"])
+        found = tuple(
+            port.sum("varve_cache_lookups_total", cache="tree", outcome=outcome) for outcome in ["hit", "miss"]
+        )
         assert found == expected
     assert port.sum("varve_tree_cache_bytes") > 0
 

@@ -131,7 +131,13 @@ def test_commits_of_one_second_keep_their_order_through_a_kill(pair, ms):
         (second, [root], LONG_AGO, ms[1]),
         (merge, [first, second], LONG_AGO + 1, 0),
     ]:
-        commit = {"parents": parents, "committer": "me", "message": "", "creation_date": date, "creation_ms": rest}
+        commit = {
+            "parents": parents,
+            "committer": "me",
+            "message": "",
+            "creation_date": date,
+            "creation_subsecond_ms": rest,
+        }
         theirs.call("POST", f"/migration/commits/{id}", 204, json={"changes": [], "commit": commit})
     theirs.branch("merged", merge)
     pair.kill_after(is_page_of(first), theirs)

@@ -2,7 +2,7 @@
 
 from harness.cluster import Cluster
 from harness.nodes import Nodes
-from harness.operator import assert_refused
+from harness.operator import Exit, assert_refused
 from harness.polling import wait_for
 from harness.ports import free_address
 from harness.workload import Workload
@@ -41,7 +41,7 @@ def test_one_survivor_becomes_a_new_cluster(sandbox, minio):
     assert (preview["old_cluster_id"], preview["cluster_id"]) == (old["cluster_id"], None)
     assert preview["last_log_index"] >= old["last_log_index"]
     assert preview["last_log_term"] >= old["term"]
-    unchanged = operator.json("cluster", "status", code=1)
+    unchanged = operator.json("cluster", "status", code=Exit.UNAVAILABLE)
     assert (unchanged["cluster_id"], len(unchanged["members"])) == (old["cluster_id"], 3)
 
     new_id = operator.json(*recover, "--force-new-cluster")["cluster_id"]

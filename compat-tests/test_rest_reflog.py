@@ -21,7 +21,7 @@ def at(time, branch="main"):
 
 
 def deleted(repo, **query):
-    return [entry["branch"] for entry in repo.results("/deleted_branches", **query)]
+    return [entry["id"] for entry in repo.results("/deleted_branches", **query)]
 
 
 def test_every_move_of_the_head_is_recorded_and_nothing_else(lake, repo):
@@ -95,7 +95,7 @@ def test_a_deleted_branch_is_read_as_it_was_and_restored(lake, repo):
     repo.call("DELETE", "/branches/feature/x", 204)
     gone = last_moved(repo, "feature/x")
     (entry,) = repo.results("/deleted_branches")
-    assert (entry["operation"], entry["previous_commit_id"], entry["commit_id"]) == ("delete", head, "")
+    assert entry == {"id": "feature/x", "commit_id": head, "time": repo.reflog("feature/x")[0]["time"], "user": "admin"}
     for name in ["feature/x", "feature..x"]:
         assert repo.contents(at(alive, name)) == {"a": b"1"}
         assert lake.s3.get_object(**repo.at(at(alive, name) + "/a"))["Body"].read() == b"1"

@@ -90,3 +90,10 @@ def test_invalid_parameters(unchanged_repo):
         ("POST", "/branches/main/revert", {"json": {"ref": "main", "parent_number": 2}}),
     ]:
         unchanged_repo.call(method, path, 400, **request)
+
+
+def test_varves_own_routes_refuse_a_field_that_they_do_not_know(unchanged_repo):
+    rename = {"type": "object", "source": "file", "destination": "other"}
+    for route, body in {"objects/rename": rename, "rollback": {"ref": "main~1"}}.items():
+        refusal = unchanged_repo.call("POST", f"/branches/main/{route}", 400, json=body | {"dry_run": True})
+        assert "dry_run" in refusal["message"]

@@ -46,10 +46,10 @@ def test_the_clusters_status_shows_a_member_that_is_down(sandbox, minio):
 
     status = wait_for("the member to be unreachable", once_it_is_missed)
     assert [(it["address"], it["id"], it.get("version")) for it in status["members"]] == [
-        (address, str(it["id"]), None if address == down else it["version"]) for address, it in sorted(told.items())
+        (address, it["id"], None if address == down else it["version"]) for address, it in sorted(told.items())
     ]
     assert (status["cluster_id"], status["changing"]) == (cluster.status()["cluster_id"], False)
-    assert status.keys().isdisjoint(["last_backup_time", "last_verification_time"])
+    assert status.keys().isdisjoint(["last_backup", "last_verification"])
 
 
 def test_statistics_are_accepted(lake):

@@ -9,7 +9,7 @@ import pytest
 from harness.cluster import Cluster
 from harness.metrics import MetricsPort
 from harness.nodes import Nodes
-from harness.operator import assert_refused
+from harness.operator import Exit, assert_refused
 from harness.polling import wait_for
 from harness.ports import free_address
 from harness.rest import status_of
@@ -70,9 +70,15 @@ def test_a_list_that_would_do_harm_changes_nothing(sandbox):
     absent = free_address()
     assert_refused(set_members(f"{a},{b},{a}"), "names a member twice")
     assert_refused(set_members(f"{a},{b},{absent}", "--remove-only"), f"{absent} is not a voter")
-    assert_refused(set_members(f"{a},{b},{absent}", "--timeout", "1s"), f"{absent} does not answer")
+    assert_refused(
+        set_members(f"{a},{b},{absent}", "--timeout", "1s"), f"{absent} does not answer", code=Exit.UNAVAILABLE
+    )
     assert_refused(set_members(f"{a},{b},{c.replace('127.0.0.1', 'localhost')}"), f'is the member "{c}"')
-    assert_refused(set_members(",".join(group.nodes), "--remove-only", "--cluster-secret", "x"), "secret is wrong")
+    assert_refused(
+        set_members(",".join(group.nodes), "--remove-only", "--cluster-secret", "x"),
+        "secret is wrong",
+        code=Exit.DENIED,
+    )
     group.nodes[b].stop()
     group.nodes[c].stop()
     assert_refused(set_members(f"{a},{b},{c}", "--remove-only"), "would lose the quorum", b, c)
@@ -81,7 +87,7 @@ def test_a_list_that_would_do_harm_changes_nothing(sandbox):
     group.nodes[a].stop()
     wait_for("the leader to go", lambda: group.status() is None)
     assert set_members(",".join(group.nodes), "--remove-only").returncode == 0
-    assert_refused(set_members(f"{a},{b},{c}", "--remove-only", "--timeout", "1s"), "no leader")
+    assert_refused(set_members(f"{a},{b},{c}", "--remove-only", "--timeout", "1s"), "no leader", code=Exit.UNAVAILABLE)
 
 
 def test_a_node_is_ready_only_while_the_cluster_can_count_on_it(sandbox):

@@ -2,7 +2,7 @@
 
 from harness.cluster import ENCRYPTION_ENV, Cluster
 from harness.lake import Lake
-from harness.operator import CLUSTER_SECRET, Operator, assert_refused
+from harness.operator import CLUSTER_SECRET, Exit, Operator, assert_refused
 from harness.rest import Rest, bearer, fetch, log_in
 from harness.s3 import Keys
 from harness.serve import ADMIN, OperatedServe, Serve
@@ -53,7 +53,11 @@ def test_the_cluster_secret_is_rotated_while_a_client_writes(sandbox, minio):
     restart(cluster.gateways[old_gateway.address], cluster.operator_env)
     repo = new_gateway.new_repository()
     roll_nodes(new_gateway, NEW, "")
-    assert_refused(cluster.operator.with_env(secrets("CLUSTER", CLUSTER_SECRET, "")).run("cluster", "status"), "secret")
+    assert_refused(
+        cluster.operator.with_env(secrets("CLUSTER", CLUSTER_SECRET, "")).run("cluster", "status"),
+        "secret",
+        code=Exit.DENIED,
+    )
 
 
 def test_the_encryption_secret_is_rotated_and_each_gateway_honours_what_the_other_gave(sandbox, minio):

@@ -6,7 +6,7 @@ import pytest
 
 from harness.cluster import Cluster
 from harness.lake import Lake
-from harness.operator import CLUSTER_ENV, assert_refused
+from harness.operator import CLUSTER_ENV, Exit, assert_refused
 from harness.ports import free_address
 from harness.rest import status_of
 from harness.s3 import Keys
@@ -146,12 +146,13 @@ def test_a_cluster_turns_away_misconfigured_gateways_and_clients(sandbox, minio)
     without_encryption = {name: value for name, value in env.items() if name != "VARVE_ENCRYPTION_SECRET"}
     for arguments, settings, reason in [
         (gateway, env | {"VARVE_CLUSTER_SECRET": wrong}, "cluster secret"),
-        (["cluster", "status", "--nodes", ",".join(cluster.nodes)], {"VARVE_CLUSTER_SECRET": wrong}, "cluster secret"),
         (gateway, env | {"VARVE_ENCRYPTION_SECRET": wrong}, "VARVE_ENCRYPTION_SECRET"),
         (gateway, without_encryption, "VARVE_ENCRYPTION_SECRET"),
         (cluster.gateway_arguments(free_address(), minio.new_blockstore()), env, "not this cluster's blockstore"),
     ]:
         assert_refused(sandbox.run_varve(arguments, settings), reason)
+    stranger = cluster.operator.with_env({"VARVE_CLUSTER_SECRET": wrong})
+    assert_refused(stranger.run("cluster", "status"), "cluster secret", code=Exit.DENIED)
     assert cluster.lake.new_repository().paths() == []
 
 

@@ -1,7 +1,7 @@
 """What `cluster status` shows, and what `cluster snapshot` does to the log."""
 
 from harness.nodes import Nodes
-from harness.operator import assert_refused
+from harness.operator import Exit, assert_refused
 from harness.polling import wait_for
 
 
@@ -36,9 +36,9 @@ def test_status_shows_each_member_and_who_is_down(sandbox):
 
     group.nodes[second].kill()
     wait_for("the status to show no leader", lambda: group.status() is None)
-    assert "leader none" in operator.text("cluster", "status", code=1)
+    assert "leader none" in operator.text("cluster", "status", code=Exit.UNAVAILABLE)
     group.kill()
-    assert_refused(operator.run("cluster", "status"), "no node answered", *group.nodes)
+    assert_refused(operator.run("cluster", "status"), "no node answered", *group.nodes, code=Exit.UNAVAILABLE)
 
 
 def test_a_snapshot_drops_the_log(sandbox):

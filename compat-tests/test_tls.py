@@ -21,7 +21,7 @@ from harness.cluster import ENCRYPTION_ENV
 from harness.lake import Lake
 from harness.local_tree import read_tree
 from harness.nodes import Nodes
-from harness.operator import assert_refused
+from harness.operator import Exit, assert_refused
 from harness.polling import wait_for
 from harness.ports import free_address
 from harness.rest import basic_auth, http
@@ -195,7 +195,7 @@ def test_a_node_answers_only_those_with_a_certificate_and_is_believed_only_with_
         (cluster.operator.with_env({"VARVE_GRPC_TLS_NAME": "other.varve.test"}), "not valid for name"),
         (cluster.operator.with_env({"VARVE_CLUSTER_SECRET": "wrong"}), "secret"),
     ]:
-        assert_refused(operator.run(*status), reason)
+        assert_refused(operator.run(*status), reason, code=Exit.DENIED if reason == "secret" else Exit.UNAVAILABLE)
 
 
 def test_a_running_cluster_moves_to_another_authority(sandbox):

@@ -234,3 +234,24 @@ def test_a_form_that_names_no_action_is_refused(visitor, unchanged_repo):
 
 def test_a_diff_with_a_ref_that_does_not_exist_is_not_shown_as_an_addition(visitor, unchanged_repo):
     assert "typo" in visitor.get(within(unchanged_repo, "diff"), 404, left="typo", right="main", path="file").alert
+
+
+def test_a_refusal_says_what_to_do_next(lake, visitor, repo):
+    """The page knows each of these by the API's words."""
+
+    def merge(source, status):
+        return visitor.act(within(repo, "compare"), "merge", {"source": source, "branch": "main"}, status).html.text
+
+    repo.branch("side")
+    assert "It would leave the branch as it is" in merge("side", 400)
+    repo.commit("side", {"a": b"1"})
+    repo.upload("main", "a", b"2")
+    assert "Commit or discard" in merge("side", 400)
+    repo.commit("main")
+    assert "Nothing was changed" in merge("side", 409)
+    repo.protect("main")
+    deletion = {"branch": "main", "path": "a"}
+    assert "on another branch" in visitor.act(within(repo, "objects"), "delete-object", deletion, 403).html.text
+    assert "An admin can give you" in visitor_of(Users(lake).user()).get(within(repo, "objects"), 403).html.text
+    taken = visitor.act("", "create-repository", {"name": repo.name, "branch": "main"}, 409)
+    assert "already has that name" in taken.html.text

@@ -16,7 +16,7 @@ use crate::shelf::Loaded;
 use crate::{Actions, kinds};
 
 const ACTIONS_AT_ONCE: usize = 8;
-/// Of one hook's message, and of all of a run's. The hook's output has the rest.
+/// Of one hook's message, and of all of a run's.
 const MESSAGE_BYTES: usize = 4096;
 const ERROR_BYTES: usize = 8192;
 

@@ -7,7 +7,7 @@ use prost::Message;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use subtle::ConstantTimeEq;
-use varve_engine::{CatalogVersion, Error, Holder, Identity, IdentityKind, Principal, Result};
+use varve_engine::{CacheVersion, Error, Holder, Identity, IdentityKind, Principal, Result};
 use varve_telemetry::metrics::Lookups;
 
 use crate::Auth;
@@ -25,7 +25,7 @@ pub struct Caller {
     pub user: Identity,
     pub(crate) key: Option<Key>,
     pub(crate) rights: Rights,
-    pub(crate) version: CatalogVersion,
+    pub(crate) version: CacheVersion,
     bytes: usize,
 }
 
@@ -91,7 +91,7 @@ impl Auth {
 
     /// As the leader has it now.
     pub(crate) async fn fetch_caller(&self, kind: IdentityKind, name: &str) -> Result<Option<Arc<Caller>>> {
-        let version = self.engine.catalog_version();
+        let version = self.engine.cache_version();
         let principal = match self.engine.principal(kind.named(name)).await {
             Err(Error::NotFound(_)) => {
                 self.callers.of(kind).remove(name);
@@ -104,7 +104,7 @@ impl Auth {
         Ok(Some(caller))
     }
 
-    fn compile(&self, principal: Principal, version: CatalogVersion) -> Result<Caller> {
+    fn compile(&self, principal: Principal, version: CacheVersion) -> Result<Caller> {
         // A statement that cannot be read might be a deny.
         let rights = Rights::of(&principal)
             .map_err(|cause| Error::Misconfigured(format!("this gateway is older than a stored policy: {cause}")))?;

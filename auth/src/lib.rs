@@ -4,7 +4,7 @@
 //!   then asks for each [`Need`]: an [`Action`] on a resource. That one step judges and writes the audit record.
 //! - `policy` holds the rules, as pure functions: nothing is allowed unless a statement allows it, and a deny wins.
 //!   An ACL is a policy.
-//! - Callers are cached under the engine's catalog version, so a revocation can lag by two seconds. A refusal is
+//! - Callers are cached under the engine's cache version, so a revocation can lag by two seconds. A refusal is
 //!   always confirmed with the leader first, and so is a change whose caller's entry has run out meanwhile.
 //! - `directory` changes users, groups, policies and keys. It judges nothing: its caller's visit has.
 //! - An S3 signature can only be checked with the secret itself, so secrets are stored encrypted and not hashed. The

@@ -102,4 +102,12 @@ mod tests {
         assert_eq!(tokens("new", None).holder(LOGIN, &token), Err("is not valid"));
         assert_eq!(tokens("old", None).holder(CATALOG, &token), Err("is not valid"));
     }
+
+    #[test]
+    fn a_damaged_token_is_refused() {
+        let tokens = Tokens::new(&EncryptionSecrets { main: "secret".into(), other: None });
+        let holder = Holder { user: "u".into(), user_number: 7, key: "k".into() };
+        let token = tokens.for_holder(LOGIN, holder, Duration::from_secs(86_400)).unwrap().text;
+        varve_mutation::text(&[&token], |text| tokens.holder(LOGIN, text).inspect(|_| assert_eq!(text, token)).is_ok());
+    }
 }

@@ -7,7 +7,7 @@
 //! - `measure` times only what a row names. Fixtures, preparation and reading back are outside it.
 //! - `results` keeps every run, and `report` alone knows the targets. Missing one is not an error.
 //!
-//! It runs on one thread, to leave the other cores to the servers, and reports its own processor time. It depends on
+//! It runs on one thread, to leave the other cores to the servers, and reports its own processor time. The binary uses
 //! none of Varve's crates, never starts a peer, and needs Linux's `/proc`.
 
 mod catalog;

@@ -125,7 +125,8 @@ impl Location {
     /// Reads a folder's URL.
     pub fn parse(url: &str, azure_account: Option<&str>) -> Result<Self, Invalid> {
         refuse_secrets("location", url)?;
-        if let Some((shown, _)) = url.split_once('?').filter(|_| url.starts_with("http")) {
+        // An Azure location is stored as its HTTPS URL, however it was given.
+        if let Some((shown, _)) = url.split_once('?').filter(|_| url.starts_with("http") || url.starts_with("az:")) {
             return Err(Invalid::value("location", shown, "it must have no query"));
         }
         Store::split(url, azure_account)
@@ -162,5 +163,25 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let url = self.store.url(self.path.as_ref());
         f.write_str(if self.store == Store::FileSystem { &url } else { url.trim_end_matches('/') })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_url_is_refused_or_is_read_back_as_it_is_shown() {
+        let urls = [
+            "s3://bucket/a/b/",
+            "file:///a/b c",
+            "gs://bucket",
+            "https://own.blob.core.windows.net/box/a",
+            "az://box/a",
+        ];
+        varve_mutation::text(&urls, |text| {
+            let parse = |text: &str| Location::parse(text, Some("own"));
+            parse(text).inspect(|location| assert_eq!(parse(&location.to_string()).as_ref(), Ok(location))).is_ok()
+        });
     }
 }

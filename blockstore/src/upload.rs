@@ -200,6 +200,13 @@ mod tests {
         assert_eq!(chunk.content_length(), CHUNK);
     }
 
+    #[tokio::test(start_paused = true)]
+    async fn an_upload_that_gets_no_room_is_refused() {
+        let buffers = small_budget();
+        let _held = [&buffers.shared, &buffers.reserve].map(|it| it.try_acquire_many(it.available_permits() as u32));
+        assert!(matches!(buffers.chunks(body(2 * CHUNK), CHUNK, None).next().await, Err(Error::Busy)));
+    }
+
     #[tokio::test]
     async fn more_uploads_than_the_budget_holds_all_finish_within_it() {
         let buffers = small_budget();

@@ -24,7 +24,7 @@ use crate::workloads::{self, Workloads};
 use crate::{progress, report, verdict};
 
 /// Small, so that snapshots, backups and verification all happen during the faults.
-const NODE_FLAGS: &[&str] = &["--log-retention", "500", "--verify-interval", "5s"];
+const NODE_FLAGS: &[&str] = &["--raft-log-entries", "500", "--verify-interval", "5s"];
 const GATEWAY_FLAGS: &[&str] = &["--request-timeout", "5s", "--backup-interval", "10s", "--backup-keep", "3"];
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Undisturbed time before the first round, in which the first branch is compacted.

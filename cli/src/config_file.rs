@@ -20,9 +20,13 @@ pub fn parse_args() -> anyhow::Result<Varve> {
     Ok(Varve::from_arg_matches(&command.get_matches())?)
 }
 
-/// One file can serve every command, so a key is known if any of them has the flag.
+fn setting(arg: &Arg) -> Option<&str> {
+    arg.get_env().and(arg.get_long())
+}
+
+/// Commands can share a file, so a key is known if any of them has the setting.
 fn flags(command: &Command) -> BTreeSet<&str> {
-    let own = command.get_arguments().filter_map(Arg::get_long).filter(|&flag| flag != "config");
+    let own = command.get_arguments().filter_map(setting).filter(|&flag| flag != "config");
     own.chain(command.get_subcommands().flat_map(flags)).collect()
 }
 
@@ -61,7 +65,8 @@ fn as_flag_value(value: Value) -> Option<String> {
 }
 
 fn with_defaults(command: Command, settings: &BTreeMap<String, String>) -> Command {
-    let command = command.mut_args(|arg| match arg.get_long().and_then(|flag| settings.get(flag)) {
+    let command = command.mut_args(|arg| match setting(&arg).and_then(|flag| settings.get(flag)) {
+        Some(value) if !arg.get_action().takes_values() => arg.default_value(value.clone()),
         Some(value) => arg.required(false).default_value(value.clone()).hide_default_value(true),
         None => arg,
     });

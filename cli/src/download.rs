@@ -16,7 +16,7 @@ use crate::terminal::Progress;
 #[derive(Serialize)]
 struct Saved<'a> {
     file: &'a Path,
-    bytes: u64,
+    size_bytes: u64,
 }
 
 async fn receive(request: RequestBuilder, mut out: impl Write) -> anyhow::Result<u64> {
@@ -62,7 +62,9 @@ impl OutputFile {
             Err(error) if remote::status_of(&error).is_some() => return Err(error),
             other => other.with_context(|| format!("cannot write {path:?}"))?,
         };
-        output.show(&Saved { file: path, bytes }, |_| format!("Wrote {} ({})", path.display(), output::size(bytes)))
+        output.show(&Saved { file: path, size_bytes: bytes }, |_| {
+            format!("Wrote {} ({})", path.display(), output::size(bytes))
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use varve_engine::{FsckReport, ObjectCheck};
 
 use crate::args::{self, Objects};
 use crate::cluster::Cluster;
+use crate::exit::Exit;
 
 #[derive(Serialize)]
 struct Report {
@@ -36,6 +37,11 @@ pub async fn run(args: args::Fsck) -> anyhow::Result<()> {
         Some(Objects::Content) => ObjectCheck::Content,
     };
     let found = cluster.engine(blockstore).await?.fsck(args.repository.as_ref(), depth).await;
+    let found = found.map_err(|error| match error {
+        varve_engine::Error::RepositoryNotFound => Exit::NotFound.error(error, ""),
+        varve_engine::Error::Unavailable(_) => Exit::Unavailable.error(error, ""),
+        other => other.into(),
+    });
     let FsckReport { repositories, refs, commits, tree_files, objects, problem_count, problems } =
         found.with_context(|| match &args.repository {
             Some(name) => format!("cannot check {name}"),

@@ -29,7 +29,7 @@ EVERYTHING: dict[str, object] = {
     "secrets.cluster.otherSecret": "my-other",
     "secrets.encryption.otherSecret": "my-other",
     "node.replicas": 5,
-    "node.settings": {"log-retention": 5_000_000, "verify-interval": "off"},
+    "node.settings": {"raft-log-entries": 5_000_000, "verify-interval": "off"},
     "gateway.autoscaling.enabled": True,
     "gateway.service": {"type": "LoadBalancer", "port": 443, "externalTrafficPolicy": "Local"},
     "gateway.ingress": {"enabled": True, "hosts": ["lake.test", "*.lake.test"], "tls": [{"secretName": "my-ingress"}]},

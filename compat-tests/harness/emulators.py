@@ -1,11 +1,13 @@
-"""Emulators of GCS and of Azure Blob Storage, each with one empty bucket. `scripts/with-emulators` provides both."""
+"""Emulators of GCS and of Azure Blob Storage, each with one empty bucket. `scripts/with-emulators` provides both.
+
+Each has its bucket's `url`, and in `env` what a gateway needs to reach it and to sign URLs, with no metadata service.
+"""
 
 import base64
 import hmac
 import json
 import os
 import secrets
-from typing import Protocol
 from urllib.parse import quote, urlencode
 
 from harness.ports import free_address
@@ -13,16 +15,6 @@ from harness.rest import http, status_of
 from harness.sandbox import Sandbox
 
 BUCKET = "lake"
-
-
-class Emulator(Protocol):
-    address: str
-    # The bucket's, without a slash at its end.
-    url: str
-    # What a gateway needs to reach the emulator and to sign URLs. With these it asks no metadata service.
-    env: dict[str, str]
-
-    def write(self, key: str, data: bytes) -> None: ...
 
 
 class Gcs:

@@ -15,8 +15,8 @@ KMS_KEY = "test-key"
 
 
 class Minio:
-    def __init__(self, sandbox: Sandbox) -> None:
-        self.address = free_address()
+    def __init__(self, sandbox: Sandbox, address: str | None = None) -> None:
+        self.address = address or free_address()
         self.keys = Keys("minio-test", secrets.token_hex(16))
         data = str(sandbox.directory / "minio-data")
         self.process = sandbox.add_dependency(

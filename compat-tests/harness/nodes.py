@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.operator import CLUSTER_ENV, Operator
+from harness.operator import CLUSTER_ENV, Exit, Operator
 from harness.polling import wait_for
 from harness.ports import free_address
 from harness.process import Process
@@ -93,7 +93,7 @@ class Nodes:
     def status(self, *nodes: str) -> Any:
         """`cluster status` as told by `nodes`, by default all of them, or None if they know no leader."""
         result = self.operator.run("cluster", "status", "--json", "--nodes", ",".join(nodes or self.nodes))
-        assert result.returncode in (0, 1), result.stderr
+        assert result.returncode in (0, Exit.UNAVAILABLE), result.stderr
         return json.loads(result.stdout) if result.returncode == 0 else None
 
     def members(self) -> dict[str, Any]:

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from harness import chart
+from harness.minio import Minio
 from harness.sandbox import Sandbox
 from k8s import host
-from k8s.bucket import Bucket
 from k8s.namespace import Namespace
 from k8s.release import Release
 
@@ -47,10 +47,10 @@ def image_archive(image: str, tmp_path_factory: pytest.TempPathFactory) -> Itera
 
 
 @pytest.fixture(scope="session")
-def bucket(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Bucket]:
+def bucket(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
     sandbox = Sandbox(tmp_path_factory.mktemp("minio"))
     try:
-        yield Bucket(sandbox)
+        yield Minio(sandbox, f"{host.ADDRESS}:9000")
     finally:
         sandbox.close()
 
@@ -64,6 +64,6 @@ def namespace(request: pytest.FixtureRequest, image_archive: Path) -> Iterator[N
 
 
 @pytest.fixture
-def release(request: pytest.FixtureRequest, namespace: Namespace, bucket: Bucket) -> Release:
+def release(request: pytest.FixtureRequest, namespace: Namespace, bucket: Minio) -> Release:
     """Not installed yet. An indirect parameter chooses Helm 3."""
     return Release(namespace, bucket, helm_major=getattr(request, "param", 4))

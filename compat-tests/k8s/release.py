@@ -4,8 +4,8 @@ import json
 from subprocess import CompletedProcess
 
 from harness import chart
+from harness.minio import Minio
 from k8s import host
-from k8s.bucket import Bucket
 from k8s.installation import Installation
 from k8s.namespace import Namespace
 
@@ -18,7 +18,7 @@ SMALL_AND_QUICK: dict[str, object] = {
 
 
 class Release(Installation):
-    def __init__(self, namespace: Namespace, bucket: Bucket, helm_major: int) -> None:
+    def __init__(self, namespace: Namespace, bucket: Minio, helm_major: int) -> None:
         super().__init__(namespace)
         self._helm = chart.helm_binary(helm_major)
         self.helm_flags = ["--namespace", namespace.name]

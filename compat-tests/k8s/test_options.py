@@ -56,7 +56,7 @@ def test_with_the_optional_parts_on(release, bucket, collector):
             "gateway.autoscaling": {"enabled": True, "minReplicas": 2, "maxReplicas": 3},
             "gateway.service": {"type": "NodePort", "port": 443, "externalTrafficPolicy": "Local"},
             "gateway.ingress": {"enabled": True, "hosts": ["lake.test", "*.s3.lake.test"]},
-            "node.settings.log-retention": 2_000_000,
+            "node.settings.raft-log-entries": 2_000_000,
             "networkPolicy": {"enabled": True, "clientsFrom": [{"ipBlock": {"cidr": "10.0.0.0/8"}}]},
             "logging": {"format": "json", "requests": True},
             "tracing": {"endpoint": endpoint, "sampleRatio": 1, "existingSecret": "more"},

@@ -215,6 +215,8 @@ restore:
   enabled: false
   # By default, the newest.
   backup: ""
+  # How long to wait for the nodes to have a leader.
+  timeoutSeconds: 240
 
 # The pods of the hooks, of a restore and of `helm test`.
 jobs:

@@ -12,7 +12,7 @@ use varve_model::Checksum;
 use crate::{Actor, Error, Result};
 
 /// The most that one request may upload. A multipart upload can make a larger object.
-pub const OBJECT_BYTES: u64 = 64 << 30;
+const OBJECT_BYTES: u64 = 64 << 30;
 
 pub struct Content {
     pub body: Body,

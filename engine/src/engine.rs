@@ -11,7 +11,6 @@ use varve_telemetry::inherit;
 
 use crate::audit::{AuditSchedule, Batches};
 use crate::backups::BackupSchedule;
-use crate::catalog::Catalog;
 use crate::chain::Chains;
 use crate::client::{Client, Nodes};
 use crate::collection::CollectionSchedule;
@@ -19,6 +18,7 @@ use crate::commits::CommitCache;
 use crate::installation::{Ownership, patiently};
 use crate::metrics::METRICS;
 use crate::paging::Streaks;
+use crate::record_cache::RecordCache;
 use crate::signing::{EncryptionSecrets, Signer};
 use crate::{Error, Hooks, Presigning, Result};
 
@@ -72,7 +72,7 @@ pub struct Engine {
     pub(crate) blockstore: Blockstore,
     pub(crate) tree_cache: varve_ranges::Cache,
     pub(crate) commits: CommitCache,
-    pub(crate) catalog: Catalog,
+    pub(crate) record_cache: RecordCache,
     pub(crate) chains: Chains,
     pub(crate) streaks: Streaks,
     pub(crate) shape: Shape,
@@ -112,7 +112,7 @@ impl Engine {
             blockstore,
             tree_cache: varve_ranges::Cache::over(options.tree_cache_bytes, options.disk_cache.clone()),
             commits: CommitCache::new(),
-            catalog: Catalog::new(),
+            record_cache: RecordCache::new(),
             chains: Chains::default(),
             streaks: Streaks::new(),
             shape: options.shape,
@@ -141,8 +141,8 @@ impl Engine {
     /// Waits for the nodes, checks that the blockstore is theirs, and starts the background work.
     pub async fn start(self: &Arc<Self>) -> Result<()> {
         self.install().await?;
-        patiently(async || self.confirm_catalog().await).await?;
-        self.in_background(self.clone().keep_catalog_fresh());
+        patiently(async || self.confirm_cache().await).await?;
+        self.in_background(self.clone().keep_cache_fresh());
         self.in_background(self.clone().keep_flushing_audit());
         Queue::ALL.into_iter().for_each(|queue| self.in_background(self.clone().run_jobs(queue)));
         self.in_background(self.clone().watch_ownership());
@@ -169,7 +169,7 @@ impl Engine {
 
     /// Whether the leader has answered lately.
     pub fn is_ready(&self) -> bool {
-        self.catalog.is_fresh()
+        self.record_cache.is_fresh()
     }
 
     /// As the leader sees it.

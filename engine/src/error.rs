@@ -7,7 +7,7 @@ use varve_proto::{Refusal, WAITING_RUNS};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// lakeFS's clients match some of these texts: see `docs/compatibility.md` before rewording one.
+/// lakeFS's clients, our own and the web UI match some of these texts: see `docs/compatibility.md` before rewording one.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -208,7 +208,9 @@ impl From<Refusal> for Error {
             Reason::PullRequestNotOpen => Invalid(format!("bad pull request status: it is {name}")).into(),
             Reason::ActivityNotFound => Self::NotFound(format!("task {name:?}")),
             Reason::ActivityDone => Self::ActivityDone,
-            Reason::TooManyActivities => Self::Overloaded,
+            Reason::TooManyActivities => Self::Unavailable(format!(
+                "{name} imports, dumps and restores are unfinished: try again when some have ended"
+            )),
             Reason::Unjudged => Self::Unjudged(name),
             Reason::RunNotFound => Self::NotFound(format!("run {name:?}")),
             Reason::Expired => Self::Expired(name),

@@ -34,7 +34,7 @@ impl Engine {
         let command = Command::ChangeIdentities(pb::ChangeIdentities { kind: Some(change) });
         let changed = self.client.execute_as(actor, command).await?;
         // If this fails, the cache runs out by itself.
-        let _ = self.confirm_catalog().await;
+        let _ = self.confirm_cache().await;
         Ok(changed)
     }
 }

@@ -7,7 +7,7 @@ use varve_model::{CommitId, Entry, KeyRange, RefExpr, RepositoryName};
 use varve_ranges::Scan;
 
 use crate::engine::aside;
-use crate::table::{Column, Writer};
+use crate::parquet_file::{Column, Writer};
 use crate::{Engine, Error, Repository, Result};
 
 const ROWS_AT_A_TIME: usize = 1024;

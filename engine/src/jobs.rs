@@ -31,14 +31,14 @@ fn kind_of(task: &Task) -> &'static str {
     match task.kind {
         Some(task::Kind::BackUp(_)) => "backup",
         Some(task::Kind::ArchiveAudit(_)) => "archive_audit",
-        Some(task::Kind::Activity(_)) => "activity",
+        Some(task::Kind::Activity(_)) => "task",
         Some(task::Kind::RemoveRepository(_)) => "remove_repository",
         Some(task::Kind::ExpireUpload(_)) => "expire_upload",
         Some(task::Kind::CompactBranch(_)) => "compact",
         Some(task::Kind::RunHooks(_)) => "post_hooks",
         Some(task::Kind::ForgetRun(_)) => "forget_run",
-        Some(task::Kind::Collect(_)) => "collect",
-        Some(task::Kind::BeginCollections(_)) => "begin_collections",
+        Some(task::Kind::Collect(_)) => "gc",
+        Some(task::Kind::BeginCollections(_)) => "schedule_gc",
         None => "unknown",
     }
 }
@@ -93,7 +93,7 @@ impl Engine {
                 () = self.job_due.notified().then(|()| sleep(PROMPTED_INTERVAL)), if queue == Queue::Upkeep => {}
             }
             let except = shares.full();
-            // The catalog's poll reports nodes that do not answer.
+            // The record cache's poll reports nodes that do not answer.
             let due: pb::Jobs = self
                 .client
                 .query(Query::DueJobs(pb::DueJobs { queue: queue.into(), except }))

@@ -61,7 +61,7 @@ impl Engine {
     /// The blockstore's own URL for a file, unless it is in the repository's namespace.
     pub async fn foreign_file(&self, repository: &RepositoryName, url: &str) -> Result<Option<String>> {
         let holds = |repository: Repository| url.starts_with(&repository.url_of(""));
-        if self.catalog.repository(repository.as_str()).is_some_and(holds)
+        if self.record_cache.repository(repository.as_str()).is_some_and(holds)
             || holds(self.open_repository(repository).await?)
         {
             return Ok(None);

@@ -18,7 +18,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     call_seconds: histograms(
         "varve_metadata_call_duration_seconds",
         "How long batches of reads and of writes took at the nodes, with their retries",
-        &["call"],
+        &["operation"],
     ),
     retries: counter("varve_metadata_retries_total", "Calls to a node that did not answer, or did not lead"),
     jobs: counters("varve_jobs_total", "Runs of background jobs that have ended", &["kind", "outcome"]),

@@ -119,7 +119,7 @@ impl Engine {
         limit: u32,
     ) -> Result<(Upload, Page<Part>)> {
         let query = pb::ReadUpload { repository: repository.to_string(), upload: id.to_owned(), first_part, limit };
-        let version = self.catalog.version();
+        let version = self.record_cache.version();
         let found: pb::UploadParts = self.client.query(Query::ReadUpload(query)).await?;
         let (repository, record) = found.repository.zip(found.upload).ok_or_else(|| Error::bad_answer("no upload"))?;
         let upload = Upload { repository: self.open_and_remember(&repository, version)?, record };

@@ -31,7 +31,7 @@ impl Engine {
         self.detach(async move {
             let delete = pb::DeleteRepository { purge: true, ..deletion(&record, State::Active) };
             engine.client.execute_as::<()>(&actor, Command::DeleteRepository(delete)).await?;
-            engine.catalog.forget(&record.name);
+            engine.record_cache.forget(&record.name);
             let ((tell, purged), worker) = (tokio::sync::oneshot::channel(), engine.clone());
             engine.in_background(async move {
                 match worker.holding(&Task::remove_repository(record.id), 0, worker.remove_repository(record.id)).await
@@ -64,7 +64,7 @@ impl Engine {
         self.detach(async move {
             let delete = pb::DeleteRepository { only_if_empty, ..deletion(&record, State::Active) };
             engine.client.execute_as::<()>(&actor, Command::DeleteRepository(delete)).await?;
-            engine.catalog.forget(&record.name);
+            engine.record_cache.forget(&record.name);
             // The repository is gone for its users. What is left frees the namespace, and a job stands behind it.
             if let Err(error) = engine.remove_repository(record.id).await {
                 tracing::warn!(repository = record.name, "deletion will be finished later: {error}");

@@ -8,9 +8,9 @@ use varve_proto::query::Kind as Query;
 use varve_proto::{self as pb, Task};
 use varve_ranges::{Shape, Trees};
 
-use crate::catalog::CatalogVersion;
 use crate::landing::Description;
 use crate::paging::{Page, PageQuery, records};
+use crate::record_cache::CacheVersion;
 use crate::{Actor, Engine, Error, Result, sample};
 
 #[derive(Debug, Clone)]
@@ -99,13 +99,13 @@ impl Engine {
         Ok(Repository { id: record.id, info: Arc::new(self.describe(record)?), namespace, trees })
     }
 
-    /// Opens a record that was fetched after the catalog was at `version`.
-    pub(crate) fn open_and_remember(&self, record: &pb::Repository, version: CatalogVersion) -> Result<Repository> {
-        match self.catalog.repository(&record.name) {
+    /// Opens a record that was fetched after the cache was at `version`.
+    pub(crate) fn open_and_remember(&self, record: &pb::Repository, version: CacheVersion) -> Result<Repository> {
+        match self.record_cache.repository(&record.name) {
             Some(cached) if cached.id == record.id => {
                 Ok(Repository { namespace: cached.namespace.with_floor(record.upload_floor_ms), ..cached })
             }
-            _ => self.open(record).inspect(|repository| self.catalog.remember(version, repository)),
+            _ => self.open(record).inspect(|repository| self.record_cache.remember(version, repository)),
         }
     }
 
@@ -118,7 +118,7 @@ impl Engine {
     }
 
     pub async fn open_repository(&self, name: &RepositoryName) -> Result<Repository> {
-        let version = self.catalog.version();
+        let version = self.record_cache.version();
         self.open_and_remember(&self.repository_record(name).await?, version)
     }
 

@@ -186,7 +186,7 @@ impl Engine {
     /// A commit never changes, so a full id that has been seen before needs no call.
     fn resolve_in_cache(&self, repository: &RepositoryName, reference: &RefExpr) -> Option<Resolved> {
         let id = reference.base().parse().ok().filter(|_| reference.time_ms().is_none())?;
-        let repository = self.catalog.repository(repository.as_str())?;
+        let repository = self.record_cache.repository(repository.as_str())?;
         let commit = self.commits.get(repository.id, id)?;
         Some(Resolved { repository, candidate: 0, pointed: Pointed::Commit(commit) })
     }
@@ -209,7 +209,7 @@ impl Engine {
             time_ms: reference.time_ms(),
         });
         let (repository, candidates) = (repository.to_string(), candidates.collect());
-        let version = self.catalog.version();
+        let version = self.record_cache.version();
         let query = pb::Resolve { repository, candidates, only: only.into(), staged, limit };
         let found: pb::Resolved = self.client.query(Query::Resolve(query)).await?;
         let record = found.repository.ok_or_else(|| Error::bad_answer("no repository"))?;

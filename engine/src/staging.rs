@@ -160,16 +160,24 @@ impl Engine {
 
     pub(crate) async fn stage(&self, target: &Target, staging: Staging<'_>) -> Result<()> {
         match self.stage_once(target, staging).await {
-            Err(Error::Stale) => Box::pin(self.stage_in_turn(target, staging)).await,
+            Err(Error::Stale) => {
+                let again = || async { self.stage_once(&self.look_again(target).await?, staging).await };
+                Box::pin(self.in_turn(&target.repository, &target.branch, again)).await
+            }
             other => other,
         }
     }
 
     /// For when the base changed after it was read. With the turn it holds still, however busy the branch is.
-    async fn stage_in_turn(&self, target: &Target, staging: Staging<'_>) -> Result<()> {
-        let _turn = self.client.turn(target.repository.id, target.branch.as_str()).await?;
+    pub(crate) async fn in_turn<F: Future<Output = Result<()>>>(
+        &self,
+        repository: &Repository,
+        branch: &BranchName,
+        attempt: impl Fn() -> F,
+    ) -> Result<()> {
+        let _turn = self.client.turn(repository.id, branch.as_str()).await?;
         for _ in 0..ATTEMPTS {
-            match self.stage_once(&self.look_again(target).await?, staging).await {
+            match attempt().await {
                 Err(Error::Stale) => {}
                 other => return other,
             }

@@ -8,7 +8,7 @@ use varve_proto::command::Kind as Command;
 use varve_proto::condition::Expect;
 use varve_proto::{self as pb, change_tables};
 
-use crate::landing::{ATTEMPTS, Description};
+use crate::landing::Description;
 use crate::resolve::{Branch, Pointed, Resolved, Staged};
 use crate::{Actor, Content, Engine, Error, Repository, Result};
 
@@ -61,14 +61,8 @@ impl Engine {
         };
         let mut result = send(&branch).await;
         if matches!(result, Err(Error::Stale)) {
-            // With the turn, the base holds still.
-            let _turn = self.client.turn(repository.id, branch.name.as_str()).await?;
-            for _ in 0..ATTEMPTS {
-                result = send(&self.reread_branch(repository, &branch.name, Staged::None).await?.0).await;
-                if !matches!(result, Err(Error::Stale)) {
-                    break;
-                }
-            }
+            let again = || async { send(&self.reread_branch(repository, &branch.name, Staged::None).await?.0).await };
+            result = self.in_turn(repository, &branch.name, again).await;
         }
         if result.as_ref().is_err_and(|error| !error.outcome_is_unknown()) {
             // If this fails, they are only garbage.

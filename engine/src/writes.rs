@@ -64,6 +64,16 @@ impl Engine {
         Ok(Object::new(target.repository.clone(), entry))
     }
 
+    /// With the source's own attributes. If garbage collection overtakes it, it looks the source up again.
+    pub async fn copy_whole(&self, mut source: Object, target: &Target, precondition: &Precondition) -> Result<Object> {
+        loop {
+            match self.copy(&source, target, source.entry.attributes.clone(), precondition).await {
+                Ok(copy) => return Ok(copy),
+                Err(error) => source = self.find_again(&source, error).await?,
+            }
+        }
+    }
+
     /// Changes an object's attributes. It never brings back bytes that another write has replaced meanwhile.
     pub async fn update_attributes(
         &self,

@@ -17,6 +17,8 @@ mod download;
 mod headers;
 mod hook_calls;
 mod iceberg;
+#[cfg(test)]
+mod mutations;
 mod observed;
 mod proof;
 mod query;

@@ -11,6 +11,8 @@ mod binding;
 mod host;
 mod interpreter;
 mod libraries;
+#[cfg(test)]
+mod mutations;
 pub mod protocol;
 mod value;
 pub mod yaml;

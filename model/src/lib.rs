@@ -1,4 +1,4 @@
-//! The vocabulary of Varve: names, ids, entries, commits and ref expressions.
+//! The vocabulary of Varve: names, ids, entries, commits, ref expressions, patterns and limits.
 //!
 //! Text is validated once, when it becomes one of these types, so the other crates never check it again.
 //! Nothing here does I/O.
@@ -10,6 +10,8 @@ mod entry;
 mod id;
 pub mod lanes;
 pub mod limits;
+#[cfg(test)]
+mod mutations;
 mod name;
 mod network;
 mod outline;

@@ -130,7 +130,8 @@ impl Context {
 
     /// Returns once the entry is applied here. After an error, it may yet be.
     pub async fn propose(&self, kind: proposal::Kind) -> Result<ClientWriteResponse<Config>, Status> {
-        let proposal = pb::Proposal { time_ms: now_ms(), uptime_ms: self.state.uptime_ms(), kind: Some(kind) };
+        let proposal =
+            pb::Proposal { time_ms: now_ms(), uptime_ms: self.state.uptime_ms(), kind: Some(kind), level: 0 };
         self.with_quorum(self.raft.client_write(Proposal(proposal))).await
     }
 

@@ -32,6 +32,14 @@ pub struct MetadataService {
     backups: Arc<Backups>,
 }
 
+/// The gateway goes on trying, since the next leader may be newer.
+fn require_level(level: u32) -> Result<(), Status> {
+    match level > pb::LEVEL {
+        true => Err(Status::unavailable("the leader is older than this gateway: finish upgrading the nodes")),
+        false => Ok(()),
+    }
+}
+
 impl MetadataService {
     pub fn new(context: Arc<Context>, backups: Arc<Backups>) -> Self {
         Self { context, calls: Semaphore::new(CALLS_IN_FLIGHT), turns: Turns::default(), backups }
@@ -56,6 +64,7 @@ impl MetadataService {
     async fn apply(&self, request: Request<pb::Batch>, steps: &Steps) -> Result<Response<pb::BatchResult>, Status> {
         let _call = self.admit(&request)?;
         let batch = request.into_inner();
+        require_level(batch.level)?;
         // Once in the log, a command that nobody can apply would stop every node.
         if batch.commands.iter().any(|command| command.kind.is_none()) {
             return Err(Status::invalid_argument("the nodes do not know this command: upgrade them first"));
@@ -78,7 +87,8 @@ impl MetadataService {
 
     async fn answer(&self, request: Request<pb::Queries>, steps: &Steps) -> Result<Response<pb::Answers>, Status> {
         let _call = self.admit(&request)?;
-        let queries = request.into_inner().queries;
+        let pb::Queries { queries, level } = request.into_inner();
+        require_level(level)?;
         if queries.len() > QUERIES {
             return Err(Status::invalid_argument("too many queries"));
         }

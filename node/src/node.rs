@@ -63,7 +63,7 @@ impl From<io::Error> for Error {
 #[derive(Clone, Copy)]
 pub struct Options {
     /// How many applied entries the log keeps, for members that are behind.
-    pub log_retention: u64,
+    pub raft_log_entries: u64,
     /// How often the leader compares the replicas, if at all.
     pub verify_interval: Option<Duration>,
 }
@@ -144,8 +144,8 @@ impl Node {
             enable_pre_vote: Some(true),
             // A restarted leader that resumed its term could reuse a log id.
             enable_leader_restore: Some(false),
-            snapshot_policy: SnapshotPolicy::LogsSinceLast(options.log_retention),
-            max_in_snapshot_log_to_keep: options.log_retention,
+            snapshot_policy: SnapshotPolicy::LogsSinceLast(options.raft_log_entries),
+            max_in_snapshot_log_to_keep: options.raft_log_entries,
             ..openraft::Config::default()
         };
         let config = Arc::new(config.validate().map_err(Error::stopped)?);

@@ -135,6 +135,7 @@ impl Peer for PeerService {
 
     async fn identify(&self, _: Request<pb::Empty>) -> Result<Response<pb::PeerIdentity>, Status> {
         Ok(Response::new(pb::PeerIdentity {
+            level: pb::LEVEL,
             node_id: self.context.data.node_id(),
             cluster_id: self.context.data.cluster_id().unwrap_or_default().to_owned(),
             peers: self.peers.clone(),

@@ -16,7 +16,7 @@ use varve_proto::{self as pb, Empty};
 use varve_raft_store::StateMachine;
 use varve_raft_store::types::encode_log_id;
 
-const OPTIONS: Options = Options { log_retention: 100, verify_interval: None };
+const OPTIONS: Options = Options { raft_log_entries: 100, verify_interval: None };
 
 fn secret() -> ClusterCredentials {
     ClusterCredentials::new("secret")
@@ -83,7 +83,10 @@ async fn status(member: &Member) -> pb::ClusterStatus {
 
 async fn read(member: &Member) -> Result<pb::Answers, Status> {
     let queries = vec![pb::Query { kind: Some(pb::query::Kind::Installation(Empty {})) }];
-    Ok(MetadataClient::new(secret().connect(&member.address)).read(pb::Queries { queries }).await?.into_inner())
+    Ok(MetadataClient::new(secret().connect(&member.address))
+        .read(pb::Queries { queries, level: 0 })
+        .await?
+        .into_inner())
 }
 
 /// Waits until one member serves reads, and every other names it. That one is moved to the front.
@@ -132,8 +135,18 @@ async fn calls_need_the_secret_and_the_right_addressee() {
     }
     assert!(status(leader).await.term < 1000);
 
-    let unknown = pb::Batch { session: 1, sequence: 1, commands: vec![pb::Command::default()] };
+    let unknown = pb::Batch { level: 0, session: 1, sequence: 1, commands: vec![pb::Command::default()] };
     assert_eq!(leader.node.metadata().write(Request::new(unknown)).await.unwrap_err().code(), Code::InvalidArgument);
+    let (metadata, level) = (leader.node.metadata(), pb::LEVEL + 1);
+    let write = metadata.write(Request::new(pb::Batch { level, ..Default::default() })).await.unwrap_err();
+    let read = metadata.read(Request::new(pb::Queries { level, ..Default::default() })).await.unwrap_err();
+    assert!([write, read].iter().all(|it| it.code() == Code::Unavailable && it.message().contains("older")));
+
+    let back_up = async || metadata.backup(Request::new(pb::BackupRequest {})).await;
+    let unread = futures::future::try_join_all((0..4).map(|_| back_up())).await.unwrap();
+    assert!(back_up().await.is_err_and(|status| status.message().contains("too many backups")));
+    drop(unread);
+    assert!(back_up().await.is_ok());
     settle(&mut members).await;
 }
 

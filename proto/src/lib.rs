@@ -13,9 +13,20 @@ mod status;
 #[allow(clippy::large_enum_variant)]
 mod generated {
     tonic::include_proto!("varve");
+
+    pub mod admin {
+        pub mod v1 {
+            tonic::include_proto!("varve.admin.v1");
+        }
+    }
 }
 
+pub use generated::admin::v1::*;
 pub use generated::*;
+
+/// Protobuf drops what it does not know, so an older node would take a newer command for another, and go on. A release
+/// that adds to what nodes read raises this, and names it in each message that needs the addition.
+pub const LEVEL: u32 = 0;
 
 /// The contract with the programs that compare tables.
 pub mod differ {

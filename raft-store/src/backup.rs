@@ -38,12 +38,12 @@ impl State {
     }
 }
 
-fn frame(chunk: &SnapshotChunk) -> io::Result<Vec<u8>> {
+pub(crate) fn frame(chunk: &SnapshotChunk) -> io::Result<Vec<u8>> {
     let compressed = zstd::bulk::compress(&chunk.encode_to_vec(), COMPRESSION_LEVEL)?;
     Ok([&(compressed.len() as u32).to_be_bytes(), compressed.as_slice()].concat())
 }
 
-fn unframe(compressed: &[u8]) -> Option<SnapshotChunk> {
+pub(crate) fn unframe(compressed: &[u8]) -> Option<SnapshotChunk> {
     let size = zstd::zstd_safe::get_frame_content_size(compressed).ok()?.filter(|&size| size <= CHUNK_BYTES as u64)?;
     SnapshotChunk::decode(zstd::bulk::decompress(compressed, size as usize).ok()?.as_slice()).ok()
 }

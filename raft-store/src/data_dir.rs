@@ -201,7 +201,7 @@ fn write_identity(path: &Path, identity: &NodeIdentity) -> io::Result<()> {
 }
 
 /// Returns `None` if the file is somebody else's.
-fn decode_identity(bytes: &[u8]) -> io::Result<Option<NodeIdentity>> {
+pub(crate) fn decode_identity(bytes: &[u8]) -> io::Result<Option<NodeIdentity>> {
     let Some(rest) = bytes.strip_prefix(IDENTITY_MAGIC) else { return Ok(None) };
     let whole = rest.split_last_chunk::<32>().filter(|(message, hash)| blake3::hash(message) == **hash);
     let identity = whole.and_then(|(message, _)| NodeIdentity::decode(message).ok());

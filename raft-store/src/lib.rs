@@ -24,6 +24,8 @@ mod high_water;
 mod keys;
 mod log;
 mod machine;
+#[cfg(test)]
+mod mutations;
 mod planted;
 mod query;
 mod records;

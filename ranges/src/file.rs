@@ -24,6 +24,8 @@ use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"VRVT";
 const VERSION: u8 = 2;
+/// Each has at most half the files of the one below.
+const LEVELS: u8 = 64;
 const COMPRESSION_LEVEL: i32 = 1;
 /// More than any file that is written here. It keeps a damaged one from taking all memory.
 const CONTENT_BYTES: usize = 4 * FILE_BYTES;
@@ -97,9 +99,9 @@ impl File {
         [MAGIC, &[VERSION], &compressed.expect("any bytes can be compressed")].concat().into()
     }
 
-    fn parse(id: TreeId, content: Vec<u8>) -> Result<Self> {
+    pub fn parse(id: TreeId, content: Vec<u8>) -> Result<Self> {
         let layout = || {
-            let (rest, &[level, VERSION]) = content.split_last_chunk()? else { return None };
+            let (rest, &[level @ ..LEVELS, VERSION]) = content.split_last_chunk()? else { return None };
             let (rest, count) = rest.split_last_chunk()?;
             let (records, index) = rest.split_at(rest.len().checked_sub(4 * u32::from_le_bytes(*count) as usize)?);
             let starts = index.as_chunks().0.iter().map(|offset| u32::from_le_bytes(*offset));
@@ -117,6 +119,11 @@ impl File {
         };
         let (level, offsets, children) = layout().ok_or(Error::Corrupt(id, "its records are malformed"))?;
         Ok(Self { id, level, content, offsets, children })
+    }
+
+    #[cfg(test)]
+    pub fn content(&self) -> &[u8] {
+        &self.content
     }
 
     pub fn len(&self) -> usize {

@@ -27,6 +27,8 @@ mod finder;
 mod graft;
 mod lookalikes;
 mod merge;
+#[cfg(test)]
+mod mutations;
 mod outline;
 mod read_ahead;
 mod record;

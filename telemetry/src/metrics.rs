@@ -51,7 +51,7 @@ pub struct Lookups {
 impl Lookups {
     pub fn of(cache: &str) -> Self {
         static ALL: LazyLock<Counters> = LazyLock::new(|| {
-            counters("varve_cache_lookups_total", "Lookups in a gateway's caches", &["cache", "result"])
+            counters("varve_cache_lookups_total", "Lookups in a gateway's caches", &["cache", "outcome"])
         });
         Self { hits: ALL.with_label_values(&[cache, "hit"]), misses: ALL.with_label_values(&[cache, "miss"]) }
     }

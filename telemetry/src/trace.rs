@@ -81,7 +81,7 @@ impl Step {
         Self::within(name, "client")
     }
 
-    pub fn is_sampled(&self) -> bool {
+    pub(crate) fn is_sampled(&self) -> bool {
         !self.0.is_none()
     }
 

@@ -1,7 +1,7 @@
 //! A hook's `if`. It can depend only on whether an earlier hook of its action has failed, so it is worked out for both.
 
 /// Such nesting is no real condition's.
-const TOKENS: usize = 200;
+pub const TOKENS: usize = 200;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Condition {

@@ -50,11 +50,11 @@ pub struct Hook {
 }
 
 impl Remark {
-    pub fn at(line: u64, text: impl fmt::Display) -> Self {
+    pub(crate) fn at(line: u64, text: impl fmt::Display) -> Self {
         Self { line: Some(line), text: text.to_string() }
     }
 
-    pub fn too_large() -> Self {
+    pub(crate) fn too_large() -> Self {
         Self { line: None, text: format!("an action file may have at most {} KiB", FILE_BYTES >> 10) }
     }
 }
@@ -229,7 +229,11 @@ fn hook(item: &Field<'_>, earlier: &[Hook], warnings: &mut Vec<Remark>) -> Resul
     let mut fields = fields.called(format!("the hook {}", quoted(&id)));
     let condition = fields.take("if").map_or(Ok(Condition::SUCCESS), |field| {
         let rule = "must be success(), failure(), true or false, which !, && and || can combine";
-        Condition::parse(&field.text()?).ok_or_else(|| field.fault(rule))
+        let text = field.text()?;
+        Condition::parse(&text).ok_or_else(|| match text.len() > condition::TOKENS {
+            true => field.fault(format_args!("{rule}, in at most {} words and signs", condition::TOKENS)),
+            false => field.fault(rule),
+        })
     })?;
     let kind = Kind::parse(&mut fields, warnings)?;
     fields.take("description");

@@ -191,3 +191,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn damaged_files_are_refused_or_can_be_used() {
+    let airflow = "name: ab\non: {post-merge: }\nhooks:\n- id: a\n  type: airflow\n  if: failure() || !(success() && true)\n  \
+        properties: {url: 'http://a.example', dag_id: d, username: u, password: '{{ ENV.P }}', dag_conf: {a: [1]}}\n";
+    let wide = Vec::from_iter("\u{FEFF}".encode_utf16().chain(airflow.encode_utf16()).flat_map(u16::to_le_bytes));
+    let trial = varve_mutation::Trial { cases: 5000, memory_bytes: 32 << 20 };
+    trial.bytes(&[FILE.as_bytes(), airflow.as_bytes(), &wide], |bytes| {
+        looks_like_action(bytes);
+        Action::parse(bytes).map(|(file, _)| file.is_for(Event::named("pre-merge").unwrap(), "release/1")).is_ok()
+    });
+}

@@ -29,7 +29,9 @@ pub fn own_keys() -> Statement {
 }
 
 pub fn statements(acl: &Acl) -> Vec<Statement> {
-    let actions = match acl.level() {
+    // A level that a later version has added grants nothing here.
+    let Ok(level) = AclLevel::try_from(acl.level) else { return Vec::new() };
+    let actions = match level {
         AclLevel::Read => READ.to_vec(),
         AclLevel::Write => [READ, WRITE].concat(),
         AclLevel::Super => [READ, WRITE, SUPER].concat(),

@@ -60,6 +60,13 @@ impl Rule {
     }
 }
 
+/// Such a deny would look as if it guarded tables.
+fn refuse_catalog_deny(statement: &Statement) -> Result<(), Invalid> {
+    let named = statement.actions.iter().find(|action| statement.deny && action.starts_with("catalog:"));
+    let rule = "a table is guarded as the objects under _varve_tables/, so deny fs: actions on those";
+    named.map_or(Ok(()), |action| Err(Invalid::value("action", action, rule)))
+}
+
 /// Refuses a policy that could not mean what its author thinks.
 pub fn check(statements: &[Statement]) -> Result<(), Invalid> {
     if statements.is_empty() {
@@ -69,6 +76,7 @@ pub fn check(statements: &[Statement]) -> Result<(), Invalid> {
     statements.iter().zip(1..).try_for_each(|(statement, number)| {
         Rule::new(statement, &anyone)
             .and_then(Rule::require_effect)
+            .and_then(|()| refuse_catalog_deny(statement))
             .map_err(|cause| Invalid(format!("statement {number}: {cause}")))
     })
 }

@@ -148,3 +148,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn damaged_statements_are_refused_or_can_be_judged() {
+    let samples = [
+        "fs:Read* R:la?e/object/${user}/* IpAddress SourceIp 10.0.0.0/8",
+        r#"fs:* ["R:*/object/a*b","R:lake/branch/*"] NotIpAddress SourceIp ::1"#,
+    ];
+    varve_mutation::text(&samples, |text| {
+        let [action, resource, operator, key, value] = Vec::from_iter(text.splitn(5, ' '))[..] else { return false };
+        let statements = [false, true].map(|deny| when(statement(deny, action, resource), operator, key, value));
+        let judge = |()| [false, true].map(|whole| rights(&statements).judge(&read("a/b").as_prefix(whole), HERE));
+        check(&statements).map(judge).is_ok()
+    });
+}
+
+#[test]
+fn what_this_version_does_not_judge_neither_guards_nor_grants() {
+    assert!(check(&[statement(false, "catalog:*", "*")]).is_ok());
+    assert!(check(&[statement(true, "catalog:DeleteTable", "*")]).unwrap_err().0.contains("_varve_tables/"));
+    assert!(acl::statements(&Acl { level: 4, repositories: Vec::new() }).is_empty());
+}

@@ -92,7 +92,7 @@ pub struct Names {
 #[derive(Args)]
 pub struct Transfers {
     /// How many objects, or parts of them, are moved at once
-    #[arg(long, value_name = "COUNT", default_value_t = 16)]
+    #[arg(long, env = "VARVE_PARALLEL", value_name = "COUNT", default_value_t = 16)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
     pub parallel: u16,
 }

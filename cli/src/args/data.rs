@@ -138,7 +138,7 @@ pub enum MigrateCommand {
 #[derive(Args)]
 pub struct Migrate {
     /// The lakeFS server. It is only read
-    #[arg(long, value_name = "URL", value_parser = endpoint)]
+    #[arg(long, env = "VARVE_FROM", value_name = "URL", value_parser = endpoint)]
     pub from: Url,
     /// An access key of that server [default: LAKECTL_CREDENTIALS_ACCESS_KEY_ID]
     #[arg(long, env = "VARVE_FROM_ACCESS_KEY_ID", value_name = "ID")]

@@ -18,7 +18,7 @@ mod versions;
 
 use std::path::PathBuf;
 
-use clap::{Arg, Args, CommandFactory, Parser, Subcommand};
+use clap::{Arg, ArgAction, Args, CommandFactory, Parser, Subcommand};
 
 pub use self::access::*;
 pub use self::client::*;
@@ -37,7 +37,7 @@ pub use self::versions::*;
 #[derive(Parser)]
 #[command(name = "varve", version, after_help = crate::exit::CODES)]
 pub struct Varve {
-    /// A TOML file whose keys are the names of flags. Flags and the environment override it
+    /// A TOML file of settings, under the names of their flags. Flags and the environment override it
     #[arg(long, env = "VARVE_CONFIG", global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
     #[command(subcommand)]
@@ -154,19 +154,17 @@ pub enum ClientCommand {
     Audit(Call<AuditSearch>),
 }
 
-/// Every flag is also a variable. The help names those of settings, and not those that only shape one command.
+/// A flag that has a variable is a setting. Those that only shape one of the client's commands have none, so that nothing
+/// in the environment can consent to a deletion or choose its target.
 pub fn command() -> clap::Command {
-    fn with_variables(command: clap::Command) -> clap::Command {
-        let name = |arg: Arg| match arg.get_long().filter(|_| arg.get_env().is_none()) {
-            Some(flag) => {
-                let variable = format!("VARVE_{}", flag.replace('-', "_").to_uppercase());
-                arg.env(variable).hide_env(true)
-            }
-            None => arg,
+    fn with_switches(command: clap::Command) -> clap::Command {
+        let loosen = |arg: Arg| match arg.get_action() {
+            ArgAction::SetTrue => arg.value_parser(values::switch),
+            _ => arg,
         };
-        command.mut_args(name).mut_subcommands(with_variables)
+        command.mut_args(loosen).mut_subcommands(with_switches)
     }
-    with_variables(Varve::command())
+    with_switches(Varve::command())
 }
 
 impl Command {

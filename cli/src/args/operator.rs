@@ -191,7 +191,7 @@ pub struct Recover {
 #[derive(Args)]
 pub struct Fsck {
     /// Check only this repository
-    #[arg(long, env = "VARVE_REPOSITORY", value_name = "NAME")]
+    #[arg(long, env = "VARVE_REPOSITORY", value_name = "NAME", value_parser = crate::remote::repository_name)]
     pub repository: Option<RepositoryName>,
     /// Check objects too
     #[arg(long, env = "VARVE_OBJECTS", value_name = "HOW", num_args = 0..=1, default_missing_value = "content")]

@@ -55,7 +55,8 @@ fn page() -> String {
          This page is generated from the commands' own help by `make test-rust`. [The command line](cli.md) shows how they\n\
          work together, and [Running Varve](running.md#settings) has the settings of the servers and of `cluster` and `fsck`.\n\n\
          ```text\n{}\n```\n\n\
-         Every command that calls a gateway takes these. Every flag is also a variable, as `--dry-run` is `VARVE_DRY_RUN`.\n{shared}",
+         Every command that calls a gateway takes these. They are [settings](running.md#settings), as are `--parallel` and\n\
+         the `--from` flags of `migrate`. No other flag here is read from a variable or a file.\n{shared}",
         crate::exit::CODES
     );
     for family in root.get_subcommands().filter(|it| !OF_OPERATORS.contains(&it.get_name()) && it.get_name() != "help")
@@ -80,14 +81,19 @@ fn the_reference_is_what_the_help_says() {
 }
 
 #[test]
-fn every_flag_has_its_variable_and_every_setting_is_in_the_manual() {
+fn only_settings_have_variables_and_each_is_in_the_manual() {
     let root = built();
-    for arg in leaves(&root).into_iter().flat_map(flags) {
-        let variable = arg.get_long().map(|flag| format!("VARVE_{}", flag.replace('-', "_").to_uppercase()));
-        assert_eq!(arg.get_env().and_then(|name| name.to_str()), variable.as_deref());
-    }
     let commands = OF_OPERATORS.iter().flat_map(|name| leaves(root.find_subcommand(name).unwrap()));
-    let settings: BTreeSet<_> = commands.flat_map(flags).filter_map(Arg::get_long).collect();
+    let settings = Vec::from_iter(commands.flat_map(flags).filter(|arg| arg.get_long().is_some()));
+    assert!(settings.iter().all(|arg| arg.get_env().is_some()));
+    let settings = BTreeSet::from_iter(settings.into_iter().filter_map(Arg::get_long));
+    let mut others = BTreeSet::new();
+    for arg in leaves(&root).into_iter().flat_map(flags).filter(|arg| arg.get_env().is_some()) {
+        let flag = arg.get_long().unwrap();
+        assert_eq!(arg.get_env().unwrap(), &*format!("VARVE_{}", flag.replace('-', "_").to_uppercase()));
+        others.extend((!is_shared(arg) && !settings.contains(flag)).then_some(flag));
+    }
+    assert_eq!(Vec::from_iter(others), ["from", "from-access-key-id", "from-secret-access-key", "parallel"]);
     let rows = include_str!("../../../docs/running.md").split("\n| `--").skip(1);
     assert_eq!(settings, rows.filter_map(|row| row.split('`').next()).collect());
 }

@@ -82,9 +82,9 @@ pub struct Gateway {
 #[derive(Args)]
 pub struct NodeSettings {
     /// How many applied entries the Raft log keeps. A node that is further behind gets a snapshot
-    #[arg(long, env = "VARVE_LOG_RETENTION", value_name = "ENTRIES", default_value_t = 10_000)]
+    #[arg(long, env = "VARVE_RAFT_LOG_ENTRIES", value_name = "COUNT", default_value_t = 10_000)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
-    log_retention: u64,
+    raft_log_entries: u64,
     /// How often the leader compares the replicas, or "off"
     #[arg(long, env = "VARVE_VERIFY_INTERVAL", value_name = "DURATION", default_value = "1h")]
     verify_interval: Interval,
@@ -92,7 +92,7 @@ pub struct NodeSettings {
 
 impl NodeSettings {
     pub fn options(&self) -> varve_node::Options {
-        varve_node::Options { log_retention: self.log_retention, verify_interval: self.verify_interval.0 }
+        varve_node::Options { raft_log_entries: self.raft_log_entries, verify_interval: self.verify_interval.0 }
     }
 }
 

@@ -120,3 +120,12 @@ pub fn moment(text: &str) -> Result<String, &'static str> {
     let rule = "it must be like 2026-12-01, 2026-12-01T10:00:00Z or 7d";
     varve_model::parse_time(text).or_else(ago).map(varve_model::format_time).ok_or(rule)
 }
+
+/// The variable of a flag that takes no value.
+pub fn switch(text: &str) -> Result<bool, &'static str> {
+    match text.to_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" => Ok(true),
+        "false" | "0" | "no" | "off" | "" => Ok(false),
+        _ => Err("it must be true or false"),
+    }
+}

@@ -46,7 +46,7 @@ pub async fn branch(session: &Session, command: BranchCommand) -> anyhow::Result
             let query = [("prefix", names.prefix.as_str())];
             let pages = session.repository(&repo).list(&["deleted_branches"], &query, names.limit.limit);
             let row = |it: &Record| {
-                let (name, commit) = (paint(BOLD, it.text("branch")), short(it.text("previous_commit_id")));
+                let (name, commit) = (paint(BOLD, it.text("id")), short(it.text("commit_id")));
                 [name, commit, plain(it.time("time")), plain(it.text("user"))]
             };
             session.table(pages, (["BRANCH", "COMMIT", "DELETED", "BY"], "No branch can be restored."), row).await

@@ -25,19 +25,19 @@ pub struct BackupReport {
     name: String,
     index: u64,
     pub time: String,
-    bytes: u64,
+    size_bytes: u64,
 }
 
 impl From<StoredBackup> for BackupReport {
     fn from(StoredBackup { name, info, bytes }: StoredBackup) -> Self {
         let BackupInfo { index, time_ms } = info.unwrap_or_default();
-        Self { name, index, time: output::time(time_ms), bytes }
+        Self { name, index, time: output::time(time_ms), size_bytes: bytes }
     }
 }
 
 impl BackupReport {
     fn text(&self, done: &str) -> String {
-        format!("{done} {}: {} bytes, up to log index {} at {}", self.name, self.bytes, self.index, self.time)
+        format!("{done} {}: {} bytes, up to log index {} at {}", self.name, self.size_bytes, self.index, self.time)
     }
 }
 
@@ -89,16 +89,12 @@ async fn copy(mut pieces: Streaming<BackupPiece>, to: &Path) -> Result<Option<Ba
     file.sync_all().map_err(local).map(|()| info)
 }
 
-#[derive(Serialize)]
-struct Listing {
-    backups: Vec<BackupReport>,
-}
-
 pub async fn list(args: &args::Backups) -> anyhow::Result<()> {
     let backups = list_backups(&blockstore::open(&args.blockstore, Options::default())?).await?;
-    args.output.show(&Listing { backups: backups.into_iter().map(Into::into).collect() }, |listing| {
-        let row = |it: &BackupReport| [it.name.clone(), it.time.clone(), it.index.to_string(), it.bytes.to_string()];
-        table(["NAME", "TIME", "LOG INDEX", "BYTES"], listing.backups.iter().map(row))
+    args.output.show(&Vec::from_iter(backups.into_iter().map(BackupReport::from)), |backups| {
+        let row =
+            |it: &BackupReport| [it.name.clone(), it.time.clone(), it.index.to_string(), it.size_bytes.to_string()];
+        table(["NAME", "TIME", "LOG INDEX", "BYTES"], backups.iter().map(row))
     })
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -18,13 +18,14 @@ use varve_proto::rpc::{self, Address, ClusterCredentials, Connection};
 use varve_proto::{ClusterStatus, StatusRequest};
 
 use crate::args::Operator;
+use crate::exit::Exit;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long the other nodes have to answer once a leader has.
 const GRACE: Duration = Duration::from_millis(300);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// A command that opens a data directory leaves its log as it is.
-const LOCAL_NODE: varve_node::Options = varve_node::Options { log_retention: 1_000_000_000, verify_interval: None };
+const LOCAL_NODE: varve_node::Options = varve_node::Options { raft_log_entries: 1_000_000_000, verify_interval: None };
 
 pub type Admin = AdminClient<Connection>;
 
@@ -40,6 +41,17 @@ pub struct Cluster {
 pub fn is_refusal(status: &Status) -> bool {
     let code = status.code();
     ![Code::Unavailable, Code::Unknown, Code::Cancelled, Code::Internal, Code::DeadlineExceeded].contains(&code)
+}
+
+/// With the exit code for its kind.
+pub fn failure(status: &Status) -> anyhow::Error {
+    let exit = match status.code() {
+        Code::Unauthenticated => Exit::Denied,
+        Code::NotFound => Exit::NotFound,
+        _ if is_refusal(status) => Exit::Failed,
+        _ => Exit::Unavailable,
+    };
+    exit.error(status.message(), "")
 }
 
 /// After a recovery, members of the old cluster may return, and a command must not pick one by chance.
@@ -180,10 +192,10 @@ impl Cluster {
             };
             match attempt {
                 Ok(reply) => return Ok(reply.into_inner()),
-                Err(status) if is_refusal(&status) => bail!("{}", status.message()),
+                Err(status) if is_refusal(&status) => return Err(failure(&status)),
                 Err(status) if Instant::now() >= deadline => {
                     let waited = humantime::format_duration(self.timeout);
-                    return Err(anyhow!("{}", status.message())).with_context(|| format!("gave up after {waited}"));
+                    return Err(failure(&status)).with_context(|| format!("gave up after {waited}"));
                 }
                 Err(_) => sleep(RETRY_PAUSE).await,
             }

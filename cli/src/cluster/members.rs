@@ -9,6 +9,7 @@ use varve_proto::{self as pb, AddLearnerRequest, MemberRequest, SnapshotRequest}
 
 use super::connection::{Admin, Cluster};
 use crate::args::{OneMember, Operator};
+use crate::exit::Exit;
 use crate::output::table;
 
 #[derive(Serialize)]
@@ -70,7 +71,7 @@ pub async fn snapshot(only: Option<String>, operator: &Operator) -> anyhow::Resu
     if let Some(name) = only {
         members.retain(|member| varve_proto::names_member(&name, member.id, &member.address));
         if members.is_empty() {
-            bail!("no member has the id or address {name:?}");
+            return Err(Exit::NotFound.error(format_args!("no member has the id or address {name:?}"), ""));
         }
     }
     let members = join_all(members.iter().map(async |member| {

@@ -1,10 +1,10 @@
 //! `varve cluster recover`.
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use serde::Serialize;
 use varve_proto::{ForceNewClusterReply, ForceNewClusterRequest};
 
-use super::connection::Cluster;
+use super::connection::{Cluster, failure};
 use crate::args;
 
 #[derive(Serialize)]
@@ -20,7 +20,7 @@ pub async fn run(args: &args::Recover) -> anyhow::Result<()> {
     let (survivor, accept_data_loss) = (&args.survivor, args.force_new_cluster);
     let cluster = Cluster::remote(vec![survivor.clone()], args.access.credentials()?, args.patience.timeout);
     let reply = cluster.admin(survivor).force_new_cluster(ForceNewClusterRequest { accept_data_loss }).await;
-    let reply = reply.map_err(|status| anyhow!("{survivor}: {}", status.message()))?.into_inner();
+    let reply = reply.map_err(|status| failure(&status).context(survivor.to_string()))?.into_inner();
     let ForceNewClusterReply { cluster_id: old_cluster_id, last_log_term, last_log_index } = reply;
     let mut report = Report { old_cluster_id, cluster_id: None, last_log_term, last_log_index };
     if accept_data_loss {

@@ -1,13 +1,13 @@
 //! `varve cluster status`.
 
-use anyhow::{anyhow, bail};
 use serde::Serialize;
 use varve_proto::ClusterStatus;
 
 use super::backups::BackupReport;
-use super::connection::Cluster;
+use super::connection::{Cluster, failure};
 use super::verify::VerifyReport;
 use crate::args::Operator;
+use crate::exit::Exit;
 use crate::output::{or_unknown, table};
 
 #[derive(Serialize)]
@@ -38,11 +38,11 @@ struct Member {
 
 pub async fn run(operator: &Operator) -> anyhow::Result<()> {
     let cluster = Cluster::open(operator).await?;
-    let (_, status) = cluster.best_status().await.map_err(|status| anyhow!("{}", status.message()))?;
+    let (_, status) = cluster.best_status().await.map_err(|status| failure(&status))?;
     let report = report(&cluster, status);
     operator.output.show(&report, text)?;
     if report.leader.is_none() {
-        bail!("the cluster has no leader");
+        return Err(Exit::Unavailable.error("the cluster has no leader", ""));
     }
     Ok(())
 }

@@ -30,10 +30,10 @@ const LEFT_OUT: usize = 1000;
 
 #[derive(Default, Serialize)]
 struct Summary {
-    commit: String,
+    commit_id: String,
     copied: u64,
     bytes: u64,
-    removed: u64,
+    deleted: u64,
     /// Each path that the destination lacks, and why.
     left_out: BTreeMap<String, String>,
 }
@@ -81,10 +81,10 @@ pub async fn run(args: args::Export) -> anyhow::Result<()> {
     export.try_left_out(&commit.id).await?;
     export.progress.clear();
 
-    let summary = Summary { commit: commit.id, left_out: export.state.left_out, ..export.summary };
-    args.output.show(&summary, |Summary { commit, copied, bytes, removed, left_out }| {
+    let summary = Summary { commit_id: commit.id, left_out: export.state.left_out, ..export.summary };
+    args.output.show(&summary, |Summary { commit_id: commit, copied, bytes, deleted, left_out }| {
         let mut lines = Vec::from_iter(left_out.iter().map(|(path, cause)| format!("Left out {path:?}: {cause}")));
-        lines.push(format!("Exported commit {commit}: {copied} objects copied ({}), {removed} removed", size(*bytes)));
+        lines.push(format!("Exported commit {commit}: {copied} objects copied ({}), {deleted} deleted", size(*bytes)));
         lines.join("\n")
     })?;
     ensure!(summary.left_out.is_empty(), "objects that could not be exported: {}", summary.left_out.len());
@@ -153,7 +153,7 @@ impl Export {
 
     /// In a directory, a file cannot take a folder's place until that has been emptied, nor a folder a file's.
     async fn try_left_out(&mut self, commit: &str) -> anyhow::Result<()> {
-        if self.summary.removed > 0 || !self.state.left_out.is_empty() {
+        if self.summary.deleted > 0 || !self.state.left_out.is_empty() {
             self.destination.files.remove_empty_folders("").await;
         }
         for path in Vec::from_iter(self.state.left_out.keys().cloned()) {
@@ -168,7 +168,7 @@ impl Export {
         state.left_out.remove(path);
         match outcome {
             Outcome::Copied(bytes) => (summary.copied, summary.bytes) = (summary.copied + 1, summary.bytes + bytes),
-            Outcome::Removed => summary.removed += 1,
+            Outcome::Removed => summary.deleted += 1,
             Outcome::Nothing => {}
             Outcome::LeftOut(cause) | Outcome::Gone(cause) if state.left_out.len() == LEFT_OUT => {
                 bail!("more than {LEFT_OUT} objects cannot be exported, such as {path:?}: {cause}")
@@ -176,7 +176,7 @@ impl Export {
             Outcome::LeftOut(cause) | Outcome::Gone(cause) => drop(state.left_out.insert(path.to_owned(), cause)),
         }
         progress.show("Exporting", || {
-            format!("{} copied ({}), {} removed", summary.copied, size(summary.bytes), summary.removed)
+            format!("{} copied ({}), {} deleted", summary.copied, size(summary.bytes), summary.deleted)
         });
         Ok(())
     }

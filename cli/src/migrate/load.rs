@@ -100,7 +100,7 @@ impl Migration<'_> {
         );
         let loading = Loading { reference: commit.id.as_str().into(), is_commit: true, alike: &alike };
         let (mut described, mut state, mut tries) = (serde_json::to_value(commit)?, state.clone(), 1..TRIES);
-        described["creation_ms"] = (*ms).into();
+        described["creation_subsecond_ms"] = (*ms).into();
         let show = || {
             let (commits, changes, bytes) = self.tally(|it| (it.commits + 1, it.changes, size(it.bytes_copied)));
             self.show("loading", || format!("commit {commits} of {total}, {changes} changes, {bytes} copied"));

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::job::OVERWRITE;
 use super::source::Source;
+use super::tally::Counts;
 use crate::args::Output;
 use crate::exit::Exit;
 use crate::remote::{Place, Refused};
@@ -41,7 +42,7 @@ pub async fn rename(
         let renamed =
             Vec::from_iter(moved.iter().map(|(from, to)| json!({ "source": from.path, "destination": to.path })));
         let lines = Vec::from_iter(moved.iter().map(|(from, to)| format!("Moved {from} to {to}")));
-        output.show(&json!({ "renamed": renamed }), |_| lines.join("\n"))?;
+        output.show(&Counts::of_renames(renamed), |_| lines.join("\n"))?;
     }
     result
 }

@@ -27,7 +27,7 @@ pub enum Done {
 }
 
 #[derive(Default, Serialize)]
-struct Counts {
+pub struct Counts {
     copied: u64,
     bytes: u64,
     unchanged: u64,
@@ -35,11 +35,19 @@ struct Counts {
     failed: u64,
     /// Downloads of linked or imported objects, whose ETags are no MD5 of their bytes.
     unverified: u64,
+    /// What the server has moved by itself, whose objects are not counted.
+    renamed: Vec<serde_json::Value>,
     dry_run: bool,
     #[serde(skip)]
     expected: u64,
     #[serde(skip)]
     first_failure: Option<(Exit, String)>,
+}
+
+impl Counts {
+    pub fn of_renames(renamed: Vec<serde_json::Value>) -> Self {
+        Self { renamed, ..Self::default() }
+    }
 }
 
 pub struct Tally {

@@ -28,6 +28,12 @@ fn a_file_can_give_required_flags_and_lists_however_it_was_saved() {
 }
 
 #[test]
+fn a_file_can_set_a_switch_but_cannot_consent() {
+    assert!(varve(&["gateway", "--help"], "log-requests = true\njson = 1").contains("--log-requests"));
+    assert!(varve(&["repo", "delete", "lake"], "yes = true").contains("unknown key \"yes\""));
+}
+
+#[test]
 fn bad_settings_are_named() {
     let first_line =
         |args: &str, config: &str| varve(&Vec::from_iter(args.split(' ')), config).lines().next().unwrap().to_owned();

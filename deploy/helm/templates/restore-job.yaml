@@ -43,7 +43,7 @@ spec:
           args:
             - cluster
             - restore
-            - --timeout={{ .Values.membership.timeoutSeconds }}s
+            - --timeout={{ .Values.restore.timeoutSeconds }}s
             {{- with .Values.restore.backup }}
             - {{ printf "--backup=%s" . | quote }}
             {{- end }}

@@ -92,12 +92,26 @@ impl Engine {
     pub(crate) async fn keep_flushing_audit(self: Arc<Self>) {
         loop {
             let next = tokio::time::Instant::now() + FLUSH_INTERVAL;
-            // The catalog's poll reports nodes that do not answer.
+            // The record cache's poll reports nodes that do not answer.
             let _ = self.flush_audit().await;
             if let lost @ 1.. = self.audit_batches.lost.swap(0, Ordering::Relaxed) {
                 tracing::error!("{lost} audit records are lost: too many were waiting for the nodes");
             }
             tokio::time::sleep_until(next).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_is_full_at_its_limit_and_never_holds_much_over_twice_that() {
+        let (batches, event) = (Batches::default(), AuditEvent { detail: "x".repeat(1 << 20), ..Default::default() });
+        let added = (0..100).take_while(|_| !batches.is_full()).map(|_| batches.add(&event)).count();
+        assert_eq!(added, WAITING_BYTES >> 20);
+        (0..100).for_each(|_| batches.add(&event));
+        assert_eq!(batches.waiting_bytes() >> 20, 2 * added);
     }
 }

@@ -6,18 +6,18 @@ use parquet::errors::Result;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::{AUDIT_TEXTS, AuditRecord};
-use crate::table::{self, Column, read_column};
+use crate::parquet_file::{self, Column, read_column};
 
 const VARIED: [&str; 2] = ["resource", "request_id"];
 
-pub struct Writer(table::Writer);
+pub struct Writer(parquet_file::Writer);
 
 impl Writer {
     pub fn new() -> Result<Self> {
         let texts =
             AUDIT_TEXTS.map(|name| (name, if VARIED.contains(&name) { Column::VariedText } else { Column::Text }));
         let numbers = [("sequence", Column::Number), ("time", Column::Time)];
-        table::Writer::new("audit", &[&numbers[..], &texts].concat()).map(Self)
+        parquet_file::Writer::new("audit", &[&numbers[..], &texts].concat()).map(Self)
     }
 
     pub fn add(&mut self, record: &AuditRecord<&str>) -> Result<()> {
@@ -42,7 +42,7 @@ pub fn read(file: Bytes, below: u64, mut take: impl FnMut(AuditRecord<&str>) -> 
         let (times, texts) = (numbers("time")?, AUDIT_TEXTS.map(|name| read_column::<ByteArrayType>(&*group, name)));
         let texts = texts.into_iter().collect::<Result<Vec<_>>>()?;
         for (row, &sequence) in sequences.iter().enumerate().filter(|(_, sequence)| **sequence < below) {
-            let text = |column: usize| table::text(&texts[column][row]);
+            let text = |column: usize| parquet_file::text(&texts[column][row]);
             if !take(AuditRecord {
                 sequence,
                 time_ms: times[row].unwrap_or(0) as u64,
@@ -61,7 +61,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::table::GROUP_ROWS;
+    use crate::parquet_file::GROUP_ROWS;
 
     #[test]
     fn records_come_back_from_any_place_across_groups() {

@@ -105,10 +105,31 @@ impl<Reply> Callers<Reply> {
     }
 
     pub fn answer(self, replies: std::result::Result<Vec<Reply>, Failure>) {
-        METRICS.call_seconds.with_label_values(&[self.call]).observe(self.began.elapsed().as_secs_f64());
+        METRICS
+            .call_seconds
+            .with_label_values(&[if self.call == "Read" { "read" } else { "write" }])
+            .observe(self.began.elapsed().as_secs_f64());
         match replies {
             Ok(replies) => self.callers.into_iter().zip(replies).for_each(|(to, reply)| drop(to.reply.send(Ok(reply)))),
             Err(failure) => self.callers.into_iter().for_each(|to| drop(to.reply.send(Err(failure.clone())))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn past_its_count_or_its_bytes_it_refuses_at_once() {
+        for (count, bytes) in [(WAITING_REQUESTS, 1), (64, WAITING_BYTES / 64)] {
+            let (queue, _batches) = new::<(), ()>("Write", "late");
+            let submit = || Box::pin(queue.submit((), bytes, 1, Duration::from_secs(3600)));
+            let mut waiting = Vec::from_iter((0..count).map(|_| submit()));
+            assert!(waiting.iter_mut().all(|request| request.now_or_never().is_none()));
+            assert!(matches!(submit().now_or_never(), Some(Err(Error::Overloaded))));
         }
     }
 }

@@ -33,7 +33,7 @@ pub async fn run(transport: Arc<Transport>, mut batches: Batches<Query, Answer>)
     {
         let transport = transport.clone();
         tokio::spawn(async move {
-            let queries = Queries { queries };
+            let queries = Queries { queries, level: 0 };
             let reply = transport.call(callers.deadline, |node| node.read(callers.request(queries.clone()))).await;
             transport.give_up_if_replaced(&reply);
             callers.answer(reply.map(|reply| reply.answers));

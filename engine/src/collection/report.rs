@@ -12,7 +12,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use varve_model::{Invalid, RepositoryName};
 
 use crate::engine::aside;
-use crate::table::{Column, Writer, read_column, text};
+use crate::parquet_file::{Column, Writer, read_column, text};
 use crate::{Engine, Error, Repository, Result};
 
 pub const FOLDER: &str = "_varve/gc";

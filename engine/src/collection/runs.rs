@@ -9,8 +9,7 @@ use varve_model::{BranchName, Invalid, RepositoryName, now_ms};
 use varve_proto::activity::Kind;
 use varve_proto::command::Kind as Command;
 use varve_proto::query::Kind as Query;
-use varve_proto::refusal::Reason;
-use varve_proto::{self as pb, CANCELED, Collected, Refusal, Retention};
+use varve_proto::{self as pb, CANCELED, Collected, Retention};
 
 use super::report;
 use crate::{Actor, Engine, Error, Page, PageQuery, Repository, Result};
@@ -68,7 +67,7 @@ impl CollectionRun {
     fn of(repository: &Repository, record: pb::Activity) -> Result<Self> {
         let pb::Activity { id, begun_ms, updated_ms, .. } = record;
         let Some(Kind::Collection(pb::Collection { dry_run, min_age_ms })) = record.kind else {
-            return Err(Refusal::new(Reason::ActivityNotFound, id).into());
+            return Err(Error::NotFound(format!("run {id:?}")));
         };
         let pb::Progress { done, error, collected, .. } = record.progress.unwrap_or_default();
         let (totals, is_cancelled) = (collected.unwrap_or_default(), error == CANCELED);

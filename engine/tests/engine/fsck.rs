@@ -17,13 +17,20 @@ async fn forge(gateway: &Gateway, command: impl FnOnce(u64, pb::Branch) -> Kind)
     let candidates = vec![pb::resolve::Candidate { name: "main".into(), ..Default::default() }];
     let resolve = pb::Resolve { repository: "lake".into(), candidates, ..Default::default() };
     let queries = vec![pb::Query { kind: Some(query::Kind::Resolve(resolve)) }];
-    let found = gateway.link.read(Request::new(pb::Queries { queries })).await.unwrap().into_inner().answers.remove(0);
+    let found = gateway
+        .link
+        .read(Request::new(pb::Queries { queries, level: 0 }))
+        .await
+        .unwrap()
+        .into_inner()
+        .answers
+        .remove(0);
     let Some(answer::Kind::Resolved(found)) = found.kind else { panic!() };
     let Some(pb::resolved::Target::Branch(branch)) = found.target else { panic!() };
     let session = gateway.link.write(Request::new(pb::Batch::default())).await.unwrap().into_inner().session;
     let commands =
         vec![pb::Command { kind: Some(command(found.repository.unwrap().id, branch)), ..Default::default() }];
-    gateway.link.write(Request::new(pb::Batch { session, sequence: 1, commands })).await.unwrap();
+    gateway.link.write(Request::new(pb::Batch { level: 0, session, sequence: 1, commands })).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -48,7 +48,7 @@ impl Lake {
         // Thousands of writes, none of which needs to survive: memory spares the fsyncs, where there is some.
         let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let data = Arc::new(DataDir::open(&directory.path().join("node")).unwrap());
-        let options = varve_node::Options { log_retention: 200, verify_interval: None };
+        let options = varve_node::Options { raft_log_entries: 200, verify_interval: None };
         Self { node: Node::start_alone(data, options).await.unwrap(), directory }
     }
 

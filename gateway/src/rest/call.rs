@@ -278,5 +278,12 @@ pub async fn read_body(actor: &Actor, body: axum::body::Body, most_bytes: usize)
 
 pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     let json = if matches!(body.trim_ascii(), b"" | b"null") { b"{}" } else { body };
-    serde_json::from_slice(json).map_err(|error| Failure::bad_request(format!("invalid JSON body: {error}")))
+    serde_json::from_slice(json).map_err(|error| {
+        let cause = match error.to_string().split_once("expected struct ") {
+            // The rest is the name of a type in this program.
+            Some((found, _)) => format!("{found}expected an object at line {} column {}", error.line(), error.column()),
+            None => error.to_string(),
+        };
+        Failure::bad_request(format!("invalid JSON body: {cause}"))
+    })
 }

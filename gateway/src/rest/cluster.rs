@@ -22,18 +22,23 @@ struct ClusterStatus {
     /// What needs an operator, in words.
     alarms: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(format = DateTime)]
-    last_backup_time: Option<String>,
+    last_backup: Option<ClusterEvent>,
     /// When the replicas were last compared.
     #[serde(skip_serializing_if = "Option::is_none")]
+    last_verification: Option<ClusterEvent>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ClusterEvent {
     #[schema(format = DateTime)]
-    last_verification_time: Option<String>,
+    time: String,
 }
 
 #[derive(Serialize, ToSchema)]
 struct ClusterMember {
-    /// In decimal. It is too large for some readers of JSON numbers.
-    id: String,
+    /// Below 2^53.
+    id: u64,
+    /// Empty for `varve serve`.
     address: String,
     /// One of leader, follower and learner.
     role: &'static str,
@@ -52,7 +57,7 @@ struct ClusterMember {
 async fn status(call: Call) -> Result<Json<ClusterStatus>> {
     let status = call.engine.cluster_status().await?;
     let mut members = Vec::from_iter(status.members.iter().map(|member| ClusterMember {
-        id: member.id.to_string(),
+        id: member.id,
         address: member.address.clone(),
         role: status.role_of(member),
         reachable: member.is_reachable(),
@@ -60,6 +65,7 @@ async fn status(call: Call) -> Result<Json<ClusterStatus>> {
         version: member.version.clone(),
     }));
     members.sort_by(|a, b| a.address.cmp(&b.address));
+    let at = |time_ms| ClusterEvent { time: format_time(time_ms) };
     Ok(Json(ClusterStatus {
         cluster_id: status.cluster_id,
         term: status.term,
@@ -67,7 +73,7 @@ async fn status(call: Call) -> Result<Json<ClusterStatus>> {
         changing: status.changing,
         members,
         alarms: status.alarms,
-        last_backup_time: status.last_backup.and_then(|backup| backup.info).map(|info| format_time(info.time_ms)),
-        last_verification_time: status.last_verification.map(|verification| format_time(verification.time_ms)),
+        last_backup: status.last_backup.and_then(|backup| backup.info).map(|info| at(info.time_ms)),
+        last_verification: status.last_verification.map(|verification| at(verification.time_ms)),
     }))
 }

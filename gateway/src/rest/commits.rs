@@ -67,6 +67,7 @@ async fn commit(call: Call, Payload(body): Payload<CommitCreation>) -> Result<(S
 }
 
 #[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 struct RollbackCreation {
     r#ref: String,
     message: Option<String>,

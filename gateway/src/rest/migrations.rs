@@ -114,7 +114,7 @@ enum MigrationCommitState {
 
 /// Ask how far a commit has been migrated
 #[utoipa::path(get, path = "/repositories/{repository}/migration/commits/{commit}",
-    operation_id = "getMigratedCommit", tag = "migration",
+    operation_id = "getMigratedCommit", tag = "internal",
     responses((status = 200, body = MigrationCommitState)))]
 async fn commit_state(call: Call) -> Result<Json<MigrationCommitState>> {
     Ok(Json(match call.engine.migrated(&call.repository()?, call.segment("commit")?).await? {
@@ -136,7 +136,7 @@ struct MigrationCommit {
     creation_date: i64,
     /// The rest of its date, which orders the commits of one second.
     #[schema(maximum = 999)]
-    creation_ms: Option<u16>,
+    creation_subsecond_ms: Option<u16>,
     metadata: Option<TextMap>,
 }
 
@@ -150,11 +150,12 @@ struct MigrationCommitPage {
 
 /// Load a page of a commit's changes, and with the last the commit, under its own id
 #[utoipa::path(post, path = "/repositories/{repository}/migration/commits/{commit}",
-    operation_id = "migrateCommit", tag = "migration", request_body = MigrationCommitPage,
+    operation_id = "migrateCommit", tag = "internal", request_body = MigrationCommitPage,
     responses((status = 204)))]
 async fn load_commit(call: Call, Payload(body): Payload<MigrationCommitPage, PAGE_BYTES>) -> Result<StatusCode> {
     let describe = |commit: MigrationCommit| {
-        let time_ms = time_ms("date", commit.creation_date)? + u64::from(commit.creation_ms.unwrap_or(0).min(999));
+        let time_ms =
+            time_ms("date", commit.creation_date)? + u64::from(commit.creation_subsecond_ms.unwrap_or(0).min(999));
         Result::Ok(MigratedCommit {
             parents: commit.parents.iter().map(|id| Ok(id.parse::<CommitId>()?)).collect::<Result<_>>()?,
             committer: commit.committer,
@@ -185,7 +186,7 @@ struct MigrationBranchPage {
 
 /// Load a page of a branch's uncommitted changes, and with the last set the branch to them and their base
 #[utoipa::path(post, path = "/repositories/{repository}/migration/branches/{branch}",
-    operation_id = "migrateBranch", tag = "migration", request_body = MigrationBranchPage,
+    operation_id = "migrateBranch", tag = "internal", request_body = MigrationBranchPage,
     responses((status = 204)))]
 async fn load_branch(call: Call, Payload(body): Payload<MigrationBranchPage, PAGE_BYTES>) -> Result<StatusCode> {
     let last =
@@ -198,7 +199,7 @@ async fn load_branch(call: Call, Payload(body): Payload<MigrationBranchPage, PAG
 
 /// Delete a branch, if it is as a migration left it
 #[utoipa::path(delete, path = "/repositories/{repository}/migration/branches/{branch}",
-    operation_id = "deleteMigratedBranch", tag = "migration",
+    operation_id = "deleteMigratedBranch", tag = "internal",
     responses((status = 204)))]
 async fn delete_branch(call: Call) -> Result<StatusCode> {
     call.engine.delete_migrated_branch(&call.actor(None), &call.repository()?, &call.branch()?).await?;
@@ -214,7 +215,7 @@ struct MigrationTag {
 
 /// Create a tag, or move one that a migration made
 #[utoipa::path(put, path = "/repositories/{repository}/migration/tags/{tag}",
-    operation_id = "migrateTag", tag = "migration", request_body = MigrationTag,
+    operation_id = "migrateTag", tag = "internal", request_body = MigrationTag,
     responses((status = 204)))]
 async fn set_tag(call: Call, Payload(body): Payload<MigrationTag>) -> Result<StatusCode> {
     let (tag, commit, overwrite) = (call.segment("tag")?, body.commit_id.parse()?, body.overwrite == Some(true));
@@ -224,7 +225,7 @@ async fn set_tag(call: Call, Payload(body): Payload<MigrationTag>) -> Result<Sta
 
 /// Delete a tag, if a migration made it
 #[utoipa::path(delete, path = "/repositories/{repository}/migration/tags/{tag}",
-    operation_id = "deleteMigratedTag", tag = "migration",
+    operation_id = "deleteMigratedTag", tag = "internal",
     responses((status = 204)))]
 async fn delete_tag(call: Call) -> Result<StatusCode> {
     call.engine.delete_migrated_tag(&call.actor(None), &call.repository()?, &call.segment("tag")?).await?;
@@ -242,7 +243,7 @@ struct MigrationFile {
 
 /// Store a copy of an object's bytes
 #[utoipa::path(post, path = "/repositories/{repository}/migration/files",
-    operation_id = "storeMigratedFile", tag = "migration",
+    operation_id = "storeMigratedFile", tag = "internal",
     request_body(content = Bytes, content_type = "application/octet-stream"),
     responses((status = 201, body = MigrationFile)))]
 async fn store(call: Call, body: Body) -> Result<(StatusCode, Json<MigrationFile>)> {
@@ -256,7 +257,7 @@ async fn store(call: Call, body: Body) -> Result<(StatusCode, Json<MigrationFile
 
 /// End a migration, so that commits can expire again
 #[utoipa::path(post, path = "/repositories/{repository}/migration/finish",
-    operation_id = "finishMigration", tag = "migration",
+    operation_id = "finishMigration", tag = "internal",
     responses((status = 204)))]
 async fn finish(call: Call) -> Result<StatusCode> {
     call.engine.finish_migration(&call.actor(None), &call.repository()?).await?;

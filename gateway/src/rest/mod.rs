@@ -32,7 +32,7 @@ mod repositories;
 mod rules;
 mod runs;
 mod setup;
-mod slashes;
+pub(crate) mod slashes;
 mod tables;
 mod tags;
 mod unsupported;

@@ -138,18 +138,13 @@ async fn copy(asking: Asking, Payload(body): Payload<ObjectCopyCreation>) -> Res
     let needs = vec![read, asking.on_path(Action::WriteObject, "dest_path")?];
     let call = asking.allow(needs).await?;
     let target = call.target(&call.actor(body.force), "dest_path").await?;
-    let (mut source, precondition) =
-        (call.engine.stat(&repository, &Place::Path(reference, path)).await?, call.precondition()?);
-    let copy = loop {
-        match call.engine.copy(&source, &target, source.entry.attributes.clone(), &precondition).await {
-            Ok(copy) => break copy,
-            Err(error) => source = call.engine.find_again(&source, error).await?,
-        }
-    };
+    let source = call.engine.stat(&repository, &Place::Path(reference, path)).await?;
+    let copy = call.engine.copy_whole(source, &target, &call.precondition()?).await?;
     Ok((StatusCode::CREATED, call.written("dest_path", copy)?))
 }
 
 #[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 struct RenameCreation {
     r#type: PathType,
     /// A path, or the text that the paths to move start with.

@@ -53,14 +53,31 @@ async fn reflog(call: Call) -> Result<List<ReflogEntry>> {
     Ok(views::list(page, |entry| ReflogPosition::from(entry).to_string(), view))
 }
 
+#[derive(Serialize, ToSchema)]
+struct DeletedBranch {
+    id: String,
+    /// What a restore brings back.
+    commit_id: String,
+    /// When it was deleted, and by whom.
+    #[schema(format = DateTime)]
+    time: String,
+    user: String,
+}
+
 /// List the branches that can be restored
 #[utoipa::path(get, path = "/repositories/{repository}/deleted_branches",
     operation_id = "listDeletedBranches", tag = "branches",
     params(("prefix", Query), ("after", Query), ("amount", Query), ("show_hidden", Query)),
-    responses((status = 200, body = List<ReflogEntry>)))]
-async fn deleted(call: Call) -> Result<List<ReflogEntry>> {
+    responses((status = 200, body = List<DeletedBranch>)))]
+async fn deleted(call: Call) -> Result<List<DeletedBranch>> {
     let page =
         call.engine.deleted_branches(&call.repository()?, &call.page()?, call.flag("show_hidden", false)?).await?;
+    let view = |entry: varve_engine::ReflogEntry| DeletedBranch {
+        time: format_time(entry.time_ms),
+        commit_id: hex::encode(entry.before),
+        id: entry.branch,
+        user: entry.user,
+    };
     Ok(views::list(page, |entry| entry.branch.clone(), view))
 }
 

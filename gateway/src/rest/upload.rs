@@ -81,13 +81,17 @@ fn metadata(headers: &HeaderMap) -> Metadata {
 }
 
 async fn content_of_form(body: Body, content_type: &str) -> Result<(Content, String)> {
-    let malformed = |error: multer::Error| Invalid(format!("invalid form-data body: {error}"));
+    let malformed = |error| match error {
+        multer::Error::StreamReadFailed(cause) => Invalid(format!("cannot read the form: {cause}")),
+        other => Invalid(format!("invalid form-data body: {other}")),
+    };
     let (found, mut bytes) = (Arc::new(AtomicBool::new(false)), 0);
     let in_content = found.clone();
     let body = body.map(move |chunk| {
         bytes += chunk.as_ref().map_or(0, |chunk| chunk.len());
         let allowed = bytes <= BYTES_BEFORE_CONTENT || in_content.load(Ordering::Relaxed);
-        if allowed { chunk } else { Err(io::Error::other("too much comes before the part \"content\"")) }
+        let too_much = || format!("more than {BYTES_BEFORE_CONTENT} bytes come before the part \"content\"");
+        if allowed { chunk } else { Err(io::Error::other(too_much())) }
     });
     let mut form = multer::Multipart::new(body, multer::parse_boundary(content_type).map_err(malformed)?);
     while let Some(part) = form.next_field().await.map_err(malformed)? {

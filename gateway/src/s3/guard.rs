@@ -148,8 +148,12 @@ fn require_signed(headers: &HeaderMap, signed: &str) -> S3Result<()> {
 /// Reads and verifies an XML body. s3s asks for it only after it has checked the signature.
 async fn read_document(body: Body, headers: HeaderMap, has_own_checksums: bool) -> S3Result<Bytes> {
     let document = axum::body::to_bytes(body, DOCUMENT_BYTES).await;
-    let document = document
-        .map_err(|error| s3_error!(IncompleteBody, "cannot read a body of up to {DOCUMENT_BYTES} bytes: {error}"))?;
+    let document = document.map_err(|error| match error.into_inner() {
+        cause if cause.is::<http_body_util::LengthLimitError>() => {
+            s3_error!(MaxMessageLengthExceeded, "the body may have at most {DOCUMENT_BYTES} bytes")
+        }
+        cause => s3_error!(IncompleteBody, "cannot read the body: {cause}"),
+    })?;
     let sha256 = text(&headers, "x-amz-content-sha256").and_then(|digits| hex::decode(digits).ok());
     if sha256.is_some_and(|expected| expected != digest(&SHA256, &document).as_ref()) {
         return Err(sha256_mismatch());

@@ -11,7 +11,7 @@ mod access;
 mod attributes;
 mod buckets;
 mod checksum;
-mod chunked;
+pub(crate) mod chunked;
 mod completion;
 mod error;
 mod gate;

@@ -1,6 +1,6 @@
 //! `formats`: the log of a Delta table, for the exporter.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
@@ -10,18 +10,18 @@ use parquet::record::reader::RowIter;
 use parquet::record::{Field, Row};
 use serde_json::{Value as Json, json};
 
+use varve_model::{DELTA_LOG, LogFile};
+
 use super::lakefs::Call;
 use crate::binding::Library;
 use crate::value::{array, to_lua};
-
-const VERSION_DIGITS: usize = 20;
 
 /// The log is read as the hook's user, so the keys that lakeFS needs are ignored.
 pub fn fill(library: &Library<'_>) -> Result<()> {
     library.add("delta_client", |lua, _: MultiValue| {
         let client = Library::new(lua)?;
         client.add("get_table", |lua, (repository, reference, path): (String, String, String)| {
-            let folder = [path.trim_end_matches('/'), "_delta_log/"].join("/").trim_start_matches('/').to_owned();
+            let folder = [path.trim_end_matches('/'), DELTA_LOG].join("/").trim_start_matches('/').to_owned();
             Log { lua, repository, reference, folder }.read()
         })?;
         Ok(client.table)
@@ -35,24 +35,33 @@ struct Log<'a> {
     folder: String,
 }
 
+#[derive(Default)]
+struct Files {
+    commits: BTreeSet<u64>,
+    /// The names of those in Parquet, by version and number of parts, and then by part.
+    checkpoints: BTreeMap<(u64, u64), BTreeMap<u64, String>>,
+}
+
 impl Log<'_> {
     fn fault(&self, cause: impl std::fmt::Display) -> Error {
         Error::runtime(format!("cannot read the Delta log {:?}: {cause}", self.folder))
     }
 
-    /// By version, what follows it in the name of each file.
-    fn files(&self) -> Result<BTreeMap<u64, Vec<String>>> {
-        let (mut files, mut after) = (BTreeMap::<u64, Vec<String>>::new(), Some(String::new()));
+    fn files(&self) -> Result<Files> {
+        let (mut files, mut after) = (Files::default(), Some(String::new()));
         while after.is_some() {
             let [prefix, delimiter, amount] = [&*self.folder, "/", "1000"].map(|text| Some(text.to_owned()));
             let parameters = [("prefix", prefix), ("delimiter", delimiter), ("amount", amount), ("after", after)];
             let call = Call::get(&[&self.repository, "refs", &self.reference, "objects", "ls"], &parameters);
             let page: Json = serde_json::from_slice(&call.expect(self.lua, &self.folder)?).map_err(Error::runtime)?;
             for path in page["results"].as_array().into_iter().flatten().filter_map(|found| found["path"].as_str()) {
-                if let Some((version, ending)) = path[self.folder.len()..].split_at_checked(VERSION_DIGITS)
-                    && let Ok(version) = version.parse()
-                {
-                    files.entry(version).or_default().push(ending.to_owned());
+                let name = path.strip_prefix(&self.folder).unwrap_or_default();
+                match LogFile::named(name) {
+                    Some(LogFile::Commit(version)) => _ = files.commits.insert(version),
+                    Some(LogFile::Checkpoint { version, part, parts }) if name.ends_with(".parquet") => {
+                        files.checkpoints.entry((version, parts)).or_default().insert(part, name.to_owned());
+                    }
+                    _ => {}
                 }
             }
             after = page["pagination"]["next_offset"].as_str().filter(|next| !next.is_empty()).map(String::from);
@@ -60,16 +69,16 @@ impl Log<'_> {
         Ok(files)
     }
 
-    fn file(&self, version: u64, ending: &str) -> Result<Vec<u8>> {
-        let path = format!("{}{version:0VERSION_DIGITS$}{ending}", self.folder);
+    fn file(&self, name: &str) -> Result<Vec<u8>> {
+        let path = [&self.folder, name].concat();
         Call::object(&self.repository, &self.reference, &path).expect(self.lua, &path)
     }
 
     /// The table as it then was, as the actions of one commit.
-    fn checkpoint(&self, version: u64, parts: &[&String]) -> Result<Vec<BString>> {
+    fn checkpoint(&self, parts: &BTreeMap<u64, String>) -> Result<Vec<BString>> {
         let mut actions = Vec::new();
-        for ending in parts {
-            let reader = SerializedFileReader::new(Bytes::from(self.file(version, ending)?));
+        for name in parts.values() {
+            let reader = SerializedFileReader::new(Bytes::from(self.file(name)?));
             for row in RowIter::from_file_into(Box::new(reader.map_err(|error| self.fault(error))?)) {
                 let mut action = row_to_json(&row.map_err(|error| self.fault(error))?);
                 if action.get("sidecar").is_some() {
@@ -89,22 +98,19 @@ impl Log<'_> {
     /// Each version's actions, and the table's metadata. If the first commits have been cleaned away, it starts with
     /// the oldest checkpoint that the others follow.
     fn read(&self) -> Result<(Table, Value)> {
-        let files = self.files()?;
-        let commits = files.iter().filter(|(_, endings)| endings.iter().any(|ending| ending == ".json"));
-        let commits: Vec<u64> = commits.map(|(version, _)| *version).collect();
+        let Files { commits, checkpoints } = self.files()?;
         let last = *commits.last().ok_or_else(|| self.fault("it has no commit"))?;
-        let first =
-            (0..=last).rev().take_while(|version| commits.binary_search(version).is_ok()).last().unwrap_or(last);
+        let first = (0..=last).rev().take_while(|version| commits.contains(version)).last().unwrap_or(last);
         let mut log = BTreeMap::new();
-        if first > 0 {
-            let mut whole =
-                files.range(first - 1..=last).filter_map(|(at, endings)| Some((*at, checkpoint_parts(endings)?)));
-            let missing = || self.fault(format_args!("version {} is gone, and no checkpoint replaces it", first - 1));
-            let (version, parts) = whole.next().ok_or_else(missing)?;
-            log.insert(version, self.checkpoint(version, &parts)?);
+        if let Some(gone) = first.checked_sub(1) {
+            let mut usable = checkpoints.range((gone, 0)..(last + 1, 0));
+            let whole = usable.find(|((_, parts), names)| names.len() as u64 == *parts);
+            let missing = || self.fault(format_args!("version {gone} is gone, and no checkpoint replaces it"));
+            let (&(version, _), names) = whole.ok_or_else(missing)?;
+            log.insert(version, self.checkpoint(names)?);
         }
         for version in log.keys().next().map_or(0, |checkpoint| checkpoint + 1)..=last {
-            let text = self.file(version, ".json")?;
+            let text = self.file(&LogFile::commit_name(version))?;
             log.insert(version, text.lines().filter(|line| !line.trim_ascii().is_empty()).map(BString::from).collect());
         }
         let metadata =
@@ -122,16 +128,6 @@ impl Log<'_> {
         log.into_iter().try_for_each(|(version, actions)| versions.set(version, array(self.lua, actions)?))?;
         Ok((versions, to_lua(self.lua, &metadata)?))
     }
-}
-
-/// `.checkpoint.parquet`, or every `.checkpoint.<part>.<parts>.parquet`.
-fn checkpoint_parts(endings: &[String]) -> Option<Vec<&String>> {
-    let parts = |ending: &str| match ending.strip_prefix(".checkpoint")?.strip_suffix(".parquet")? {
-        "" => Some(1),
-        numbers => numbers.rsplit('.').next()?.parse::<usize>().ok(),
-    };
-    let of = |count| Vec::from_iter(endings.iter().filter(|ending| parts(ending) == Some(count)));
-    endings.iter().filter_map(|ending| parts(ending)).find(|&count| of(count).len() == count).map(of)
 }
 
 fn row_to_json(row: &Row) -> Json {

@@ -7,11 +7,11 @@ mod lakefs;
 pub mod net;
 mod parquet;
 mod path;
-mod re2;
+pub mod re2;
 mod regexp;
 mod s3;
 mod strings;
-mod time;
+pub mod time;
 
 use mlua::{Error, Function, Lua, MultiValue, Result};
 

@@ -49,7 +49,7 @@ fn pieces(mut layout: &str) -> impl Iterator<Item = Piece<'_>> {
     })
 }
 
-fn format(nanoseconds: f64, layout: &str, zone: Option<String>) -> Result<String> {
+pub fn format(nanoseconds: f64, layout: &str, zone: Option<String>) -> Result<String> {
     let zone = match zone.as_deref() {
         None | Some("" | "UTC" | "Local") => TimeZone::UTC,
         Some(name) => TimeZone::get(name).map_err(|_| Error::runtime(format!("unknown time zone {name:?}")))?,
@@ -71,7 +71,7 @@ fn format(nanoseconds: f64, layout: &str, zone: Option<String>) -> Result<String
 }
 
 /// Without an offset it is in UTC. The only names of zones that it knows are `UTC` and `GMT`.
-fn parse(layout: &str, text: &str) -> Result<f64> {
+pub fn parse(layout: &str, text: &str) -> Result<f64> {
     let attempt = |utc_is_z: bool| {
         let directive = |piece| match piece {
             Piece::Field(go, _) if go.starts_with('Z') && utc_is_z => "Z".to_owned(),

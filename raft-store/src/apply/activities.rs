@@ -42,7 +42,7 @@ pub fn begin(txn: &mut Transaction<'_>, command: BeginActivity) -> Result<()> {
     command.sources.iter().try_for_each(|source| repositories::check_source(txn, source))?;
     let (task, queue) = (activity.task(repository), keys::schedule(Queue::Activities));
     if task.queue() == Queue::Activities && txn.scan(queue.all()).nth(UNFINISHED - 1).transpose()?.is_some() {
-        return Err(refusal(Reason::TooManyActivities, ""));
+        return Err(refusal(Reason::TooManyActivities, UNFINISHED.to_string()));
     }
     jobs::schedule(txn, task, 0)?;
     // An import has a step for each of its sources, and the first is the one about its branch.

@@ -44,7 +44,7 @@ pub fn change(txn: &mut Transaction<'_>, command: ChangeIdentities) -> Result<Id
         Change::Reencrypt(command) => command.keys.into_iter().try_for_each(|key| reencrypt(txn, key)).map(nothing),
         Change::SwitchEncryption(key_id) => switch_encryption(txn, key_id).map(nothing),
     }?;
-    installation::catalog_changed(txn)?;
+    installation::outdate_caches(txn)?;
     Ok(changed)
 }
 
@@ -167,7 +167,7 @@ fn sign_in(txn: &mut Transaction<'_>, SignIn { user, groups }: SignIn) -> Result
         }
     }
     if changed {
-        installation::catalog_changed(txn)?;
+        installation::outdate_caches(txn)?;
     }
     Ok(user)
 }

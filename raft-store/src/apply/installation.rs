@@ -58,9 +58,9 @@ pub fn record_backup(txn: &mut Transaction<'_>, backup: StoredBackup) -> Result<
 }
 
 /// Tells gateways to drop the repositories and identities that they have cached.
-pub fn catalog_changed(txn: &mut Transaction<'_>) -> io::Result<()> {
+pub fn outdate_caches(txn: &mut Transaction<'_>) -> io::Result<()> {
     let mut installation = load(txn)?;
-    installation.catalog_version += 1;
+    installation.cache_version += 1;
     txn.put(keys::INSTALLATION, &installation);
     Ok(())
 }

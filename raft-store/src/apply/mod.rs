@@ -56,6 +56,10 @@ fn remember_removed(txn: &mut Transaction<'_>, before: Membership, after: &Membe
 }
 
 fn proposal(txn: &mut Transaction<'_>, proposal: Proposal) -> io::Result<BatchResult> {
+    let of_batch = if let Some(proposal::Kind::Batch(batch)) = &proposal.kind { batch.level } else { 0 };
+    if proposal.level.max(of_batch) > varve_proto::LEVEL {
+        return Err(unknown());
+    }
     txn.now_ms = txn.raise(keys::CLOCK, proposal.time_ms)?;
     txn.uptime_ms = txn.raise(keys::UPTIME, proposal.uptime_ms)?;
     let mut result = BatchResult::default();

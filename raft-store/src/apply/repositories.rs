@@ -67,7 +67,7 @@ pub fn activate(txn: &mut Transaction<'_>, command: ActivateRepository) -> Resul
         refs::add_branch(txn, branch, Cause::Create)?;
     }
     jobs::remove(txn, &Task::remove_repository(repository.id))?;
-    installation::catalog_changed(txn)?;
+    installation::outdate_caches(txn)?;
     Ok(repository)
 }
 
@@ -86,7 +86,7 @@ pub fn delete(txn: &mut Transaction<'_>, command: DeleteRepository) -> Result<()
     txn.put(keys::repository(repository.id), &repository);
     txn.delete(keys::repository_names().key(&repository.name));
     jobs::schedule(txn, Task::remove_repository(repository.id), JOB_LEASE_MS)?;
-    Ok(installation::catalog_changed(txn)?)
+    Ok(installation::outdate_caches(txn)?)
 }
 
 /// Whether it has no tag and no object, and at most one commit and one branch beside the table store's.

@@ -68,7 +68,7 @@ async fn a_restore_gives_the_same_records_and_shows_nothing_until_it_is_finished
 
     assert!(records(&new).await == records(&old).await);
     for session in [waiting_session, old.session] {
-        assert!(new.apply(pb::Batch { session, sequence: 1000, commands: vec![] }).expired);
+        assert!(new.apply(pb::Batch { level: 0, session, sequence: 1000, commands: vec![] }).expired);
     }
     new.session = new.apply(pb::Batch::default()).session;
     assert!(new.session > last_session);

@@ -279,7 +279,7 @@ fn the_snapshot_is_of_the_sweeps_own_entry_and_a_repeat_of_that_takes_no_other()
     let run = Run::begin(&mut s, repository, "run", false, 0);
     let other = s.apply(pb::Batch::default()).session;
     let batch = |index, session, sequence, kind| {
-        let batch = pb::Batch { session, sequence, commands: vec![command(kind)] };
+        let batch = pb::Batch { level: 0, session, sequence, commands: vec![command(kind)] };
         proposed(log_id(index), 1000, 1000, proposal::Kind::Batch(batch))
     };
     let sweep = |index| batch(index, s.session, s.sequence + 1, run.step(Step::BeginSweepMs(0)));

@@ -188,7 +188,12 @@ fn a_change_is_refused_whole_while_too_many_runs_are_waiting() {
         ..command(C::Seal(pb::Seal { repository, branch: "main".into() }))
     };
     s.sequence += 1;
-    s.apply(pb::Batch { session: s.session, sequence: s.sequence, commands: (0..WAITING_RUNS).map(sealing).collect() });
+    s.apply(pb::Batch {
+        level: 0,
+        session: s.session,
+        sequence: s.sequence,
+        commands: (0..WAITING_RUNS).map(sealing).collect(),
+    });
     for _ in 0..2 {
         s.clearance = with_order(repository, "one more");
         s.run("tag", tag(repository, "t", vec![1]));

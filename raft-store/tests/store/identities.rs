@@ -18,9 +18,9 @@ impl Script {
         }
     }
 
-    fn catalog_version(&self) -> u64 {
+    fn cache_version(&self) -> u64 {
         let pb::answer::Kind::Installation(installation) = self.ask(Q::Installation(pb::Empty {})) else { panic!() };
-        installation.catalog_version
+        installation.cache_version
     }
 }
 
@@ -43,14 +43,14 @@ fn with_admin() -> (Script, pb::Identity) {
 #[test]
 fn a_refused_change_leaves_nothing_behind() {
     let (mut s, _) = with_admin();
-    let version = s.catalog_version();
+    let version = s.cache_version();
     s.change("another first", admin(key("b", "other", "old"), true));
     s.change("recover with a key that exists", admin(key("a", "other", "old"), false));
     s.change("delete the admin", Change::Delete(Kind::User.named("root")));
     s.change("key of nobody", Change::Create(key("c", "other", "old")));
     s.note(Q::Principal(Kind::Key.named("a")));
     s.note(Q::Principal(Kind::User.named("other")));
-    assert_eq!(s.catalog_version(), version);
+    assert_eq!(s.cache_version(), version);
     assert_snapshot!(s.transcript, @r#"
     first admin: ok
     another first: IdentityExists an admin
@@ -100,13 +100,13 @@ fn a_provider_changes_only_its_own_memberships_and_a_repeated_login_changes_noth
         Change::SignIn(SignIn { user: Some(pb::Identity::new("guest", Record::User(user))), groups })
     };
     s.change("sign in", sign_in(&["Viewers", "Developers", "absent"]));
-    let version = s.catalog_version();
+    let version = s.cache_version();
     s.change("again", sign_in(&["Viewers", "Developers"]));
-    assert_eq!(s.catalog_version(), version);
+    assert_eq!(s.cache_version(), version);
     let pair = Pair { owner: Some(Kind::User.named("guest")), item: Some(Kind::Group.named("Viewers")) };
     s.change("an admin confirms Viewers", Change::Link(pair));
     s.change("with no groups", sign_in(&[]));
-    assert_eq!(s.catalog_version(), version + 2);
+    assert_eq!(s.cache_version(), version + 2);
     s.note(Q::Principal(Kind::User.named("guest")));
     assert_snapshot!(s.transcript, @r#"
     first admin: ok

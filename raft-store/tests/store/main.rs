@@ -68,3 +68,14 @@ async fn the_log_survives_a_restart_and_is_read_in_bounded_pieces() {
     let streamed = futures::StreamExt::map(reader.entries_stream(5..=15).await, |entry| entry.unwrap().log_id.index);
     assert_eq!(futures::StreamExt::collect::<Vec<_>>(streamed).await, Vec::from_iter(5..=15));
 }
+
+#[test]
+fn an_entry_of_a_later_level_is_never_applied() {
+    for (of_proposal, of_batch) in [(pb::LEVEL + 1, 0), (0, pb::LEVEL + 1)] {
+        let kind = Some(pb::proposal::Kind::Batch(pb::Batch { level: of_batch, ..Default::default() }));
+        let payload =
+            Some(pb::log_entry::Payload::Proposal(pb::Proposal { level: of_proposal, kind, ..Default::default() }));
+        let applied = script::Script::new().state.apply(vec![pb::LogEntry { id: Some(script::log_id(9)), payload }]);
+        assert!(applied.unwrap_err().to_string().contains("upgrade this node"));
+    }
+}

@@ -459,6 +459,7 @@ fn a_batch_applies_once_however_often_it_arrives() {
     let (mut s, repo) = Script::with_repository();
     let other = s.apply(pb::Batch::default()).session;
     let batch = pb::Batch {
+        level: 0,
         session: other,
         sequence: 1,
         commands: vec![put(repo, "main", "a", "1"), command(branch(repo, "dev"))],
@@ -466,7 +467,7 @@ fn a_batch_applies_once_however_often_it_arrives() {
     let first = s.apply(batch.clone());
     s.put(repo, "a", "2");
     assert_eq!(s.apply(batch.clone()), first, "the branch did not exist the first time");
-    assert!(!s.apply(pb::Batch { session: other, sequence: 2, commands: Vec::new() }).expired);
+    assert!(!s.apply(pb::Batch { level: 0, session: other, sequence: 2, commands: Vec::new() }).expired);
     assert!(s.apply(batch.clone()).expired, "the session has moved on");
 
     s.time_ms += 2 * 60 * 60 * 1000;
@@ -480,6 +481,7 @@ fn a_batch_applies_once_however_often_it_arrives() {
 fn an_unknown_command_stops_the_node_and_applies_nothing() {
     let (mut s, repo) = Script::with_repository();
     let batch = pb::Batch {
+        level: 0,
         session: s.session,
         sequence: 99,
         commands: vec![put(repo, "main", "a", "1"), pb::Command::default()],

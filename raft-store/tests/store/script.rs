@@ -25,7 +25,7 @@ pub struct Script {
 }
 
 pub fn proposed(id: pb::LogId, time_ms: u64, uptime_ms: u64, kind: proposal::Kind) -> pb::LogEntry {
-    let proposal = pb::Proposal { time_ms, uptime_ms, kind: Some(kind) };
+    let proposal = pb::Proposal { time_ms, uptime_ms, kind: Some(kind), level: 0 };
     pb::LogEntry { id: Some(id), payload: Some(pb::log_entry::Payload::Proposal(proposal)) }
 }
 
@@ -146,7 +146,7 @@ impl Script {
             kind: Some(kind),
             clearance: self.clearance.take(),
         }];
-        let batch = pb::Batch { session: self.session, sequence: self.sequence, commands };
+        let batch = pb::Batch { level: 0, session: self.session, sequence: self.sequence, commands };
         let outcome = self.apply(batch).outcomes.remove(0).kind.unwrap();
         let said = if let outcome::Kind::Refused(refusal) = &outcome { refused(refusal) } else { "ok".to_owned() };
         writeln!(self.transcript, "{what}: {said}").unwrap();

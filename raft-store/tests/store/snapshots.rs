@@ -17,7 +17,7 @@ pub async fn chunks(state: &State) -> Vec<SnapshotChunk> {
 pub fn large_state() -> Script {
     let (mut script, repository) = Script::with_repository();
     let commands = (0..3000).map(|n| put(repository, "main", &format!("{n:01000}"), "e")).collect();
-    script.apply(pb::Batch { session: script.session, sequence: 99, commands });
+    script.apply(pb::Batch { level: 0, session: script.session, sequence: 99, commands });
     script
 }
 

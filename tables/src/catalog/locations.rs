@@ -47,6 +47,9 @@ impl Store {
     pub fn check(&self, update: &Update) -> Result<(), Invalid> {
         let check = |what, url: &String| match self.holds(url) {
             true => Ok(()),
+            false if url.len() > URL_BYTES => {
+                Err(Invalid::value(what, url, format_args!("it may have at most {URL_BYTES} bytes")))
+            }
             false => {
                 let rule =
                     format!("a table's files must be under {}, which every branch shares", self.url(TABLES_FOLDER));

@@ -290,3 +290,27 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn damaged_metadata_and_updates_are_refused_or_give_a_table_that_opens() {
+    let tables = [1, 2].map(|version| change(&table(version), append(1)).unwrap());
+    let spec = json!({ "fields": [{ "source-id": 2, "name": "shard", "transform": "bucket[16]" }] });
+    let columns = schema([field(1, "id", "long"), field(2, "at", "timestamp"), field(3, "fare", "decimal(9, 2)")]);
+    let [snapshot, head] = append(2);
+    let updates = json!([
+        snapshot, head, { "action": "add-schema", "schema": columns }, { "action": "set-current-schema", "schema-id": -1 },
+        { "action": "add-spec", "spec": spec }, { "action": "upgrade-format-version", "format-version": 3 },
+        { "action": "remove-snapshots", "snapshot-ids": [1] },
+    ]);
+    let update = |table: &Metadata, updates| {
+        let changed = apply(Some((table, "before.json")), updates, NOW_MS);
+        changed.map(|changed| changed.map(|table| Metadata::parse(&table.into_json()).unwrap())).is_ok()
+    };
+    let files = tables.clone().map(Metadata::into_json);
+    varve_mutation::Trial::default().bytes(&[&files[0], &files[1]], |json| {
+        Metadata::parse(json).is_ok_and(|table| update(&table, from_value(updates.clone()).unwrap()))
+    });
+    varve_mutation::text(&[&updates.to_string()], |json| {
+        serde_json::from_str(json).is_ok_and(|updates| update(&tables[1], updates))
+    });
+}

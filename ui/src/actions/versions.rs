@@ -134,10 +134,11 @@ pub async fn merge(browsing: &Browsing, form: &Fields) -> Result<Done> {
 /// A revert, a cherry-pick or a rollback.
 pub async fn replay(browsing: &Browsing, form: &Fields) -> Result<Done> {
     let (how, branch, message) = (form.get("do"), form.typed("branch"), form.typed("message"));
-    let body = json!({
-        "ref": form.exact("commit")?, "parent_number": form.get("parent").parse::<u32>().ok(),
-        "message": message, "commit_overrides": { "message": message },
-    });
+    let (commit, parent) = (form.exact("commit")?, form.get("parent").parse::<u32>().ok());
+    let body = match how {
+        "rollback" => json!({ "ref": commit, "message": message }),
+        _ => json!({ "ref": commit, "parent_number": parent, "commit_overrides": { "message": message } }),
+    };
     browsing.change(Method::POST, &["branches", &branch, how], body).await?;
     go(browsing.url("commits", &[("ref", &branch)]), format_args!("The {how} is now a commit on {branch}."))
 }

@@ -5,6 +5,8 @@ mod grid;
 mod json;
 mod lines;
 pub mod markdown;
+#[cfg(test)]
+mod mutations;
 mod parquet;
 pub mod parquet_reader;
 mod parquet_values;
@@ -64,9 +66,13 @@ impl Stored<'_> {
         text_of(&self.object["path"])
     }
 
-    fn is_image(&self) -> bool {
+    fn is_called_an_image(&self) -> bool {
         let is_stated = IMAGE_TYPES.iter().any(|(_, known)| self.object["content_type"] == *known);
-        (is_stated || image_type(self.path()).is_some()) && (1..=IMAGE_BYTES).contains(&self.size())
+        is_stated || image_type(self.path()).is_some()
+    }
+
+    fn is_image(&self) -> bool {
+        self.is_called_an_image() && (1..=IMAGE_BYTES).contains(&self.size())
     }
 
     async fn read(&self, range: Range<u64>) -> Result<Bytes> {
@@ -103,8 +109,9 @@ async fn show(stored: Stored<'_>) -> Result<Value> {
     if stored.size() == 0 {
         return Ok(json!({ "kind": "none", "why": "it is empty" }));
     }
-    if stored.is_image() && !as_source {
-        return Ok(json!({ "kind": "image" }));
+    if stored.is_called_an_image() && !as_source {
+        let why = format!("it is larger than {}", varve_model::format_size(IMAGE_BYTES));
+        return Ok(if stored.is_image() { json!({ "kind": "image" }) } else { json!({ "kind": "none", "why": why }) });
     }
     let is_named_parquet = extension(stored.path()) == "parquet";
     let start = if is_named_parquet { Bytes::from_static(PARQUET_MARK) } else { stored.start().await? };

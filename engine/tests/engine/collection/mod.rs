@@ -109,11 +109,7 @@ impl Gateway {
     }
 
     async fn copy(&self, from: &str, to: &str) -> Result<()> {
-        let mut source = self.object(from).await?;
-        while let Err(error) = self.copy_once(&source, to).await {
-            source = self.engine.find_again(&source, error).await?;
-        }
-        Ok(())
+        self.engine.copy_whole(self.object(from).await?, &self.target(to).await?, &Precondition::None).await.map(drop)
     }
 
     async fn put_in_parts(&self, key: &str, size: u64) -> Result<()> {

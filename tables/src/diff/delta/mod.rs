@@ -6,6 +6,8 @@
 mod actions;
 pub mod checkpoint_reader;
 mod log;
+#[cfg(test)]
+mod mutations;
 mod reading;
 mod schema;
 mod state;

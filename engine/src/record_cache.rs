@@ -19,28 +19,28 @@ const CACHED_ITEMS: usize = 4096;
 
 /// The version that was current before a value was fetched. The value is good for as long as that is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct CatalogVersion(Option<u64>);
+pub struct CacheVersion(Option<u64>);
 
-pub struct Catalog {
+pub struct RecordCache {
     /// The version, and when the poll that confirmed it was sent.
     confirmed: Mutex<Option<(u64, Instant)>>,
-    repositories: Cache<String, (CatalogVersion, Repository)>,
+    repositories: Cache<String, (CacheVersion, Repository)>,
 }
 
-impl Catalog {
+impl RecordCache {
     pub fn new() -> Self {
         Self { confirmed: Mutex::new(None), repositories: Cache::new(CACHED_ITEMS) }
     }
 
-    pub fn version(&self) -> CatalogVersion {
-        CatalogVersion(self.confirmed.lock().filter(|(_, at)| at.elapsed() < TRUSTED_FOR).map(|(version, _)| version))
+    pub fn version(&self) -> CacheVersion {
+        CacheVersion(self.confirmed.lock().filter(|(_, at)| at.elapsed() < TRUSTED_FOR).map(|(version, _)| version))
     }
 
     pub fn is_fresh(&self) -> bool {
         self.version().0.is_some()
     }
 
-    fn trusts(&self, version: CatalogVersion) -> bool {
+    fn trusts(&self, version: CacheVersion) -> bool {
         version.0.is_some() && version == self.version()
     }
 
@@ -48,7 +48,7 @@ impl Catalog {
         self.repositories.get(name).filter(|(version, _)| self.trusts(*version)).map(|(_, repository)| repository)
     }
 
-    pub fn remember(&self, version: CatalogVersion, repository: &Repository) {
+    pub fn remember(&self, version: CacheVersion, repository: &Repository) {
         self.repositories.insert(repository.info.name.to_string(), (version, repository.clone()));
     }
 
@@ -58,13 +58,13 @@ impl Catalog {
 }
 
 impl Engine {
-    pub fn catalog_version(&self) -> CatalogVersion {
-        self.catalog.version()
+    pub fn cache_version(&self) -> CacheVersion {
+        self.record_cache.version()
     }
 
     /// Whether what was fetched at this version may still be used.
-    pub fn trusts(&self, version: CatalogVersion) -> bool {
-        self.catalog.trusts(version)
+    pub fn trusts(&self, version: CacheVersion) -> bool {
+        self.record_cache.trusts(version)
     }
 
     /// Tries a change in the cached repository, which saves the lookup that would come before it. The state machine
@@ -76,26 +76,26 @@ impl Engine {
         repository: &RepositoryName,
         change: impl FnOnce(Repository) -> F,
     ) -> Option<Result<T>> {
-        Some(change(self.catalog.repository(repository.as_str())?).await).filter(|done| {
+        Some(change(self.record_cache.repository(repository.as_str())?).await).filter(|done| {
             done.as_ref().err().is_none_or(|error| error.outcome_is_unknown() || matches!(error, Error::Revoked(_)))
         })
     }
 
-    pub(crate) async fn confirm_catalog(&self) -> Result<()> {
+    pub(crate) async fn confirm_cache(&self) -> Result<()> {
         let sent = Instant::now();
-        let version = self.installation().await?.catalog_version;
+        let version = self.installation().await?.cache_version;
         // Answers can overtake each other.
-        let mut confirmed = self.catalog.confirmed.lock();
+        let mut confirmed = self.record_cache.confirmed.lock();
         *confirmed = confirmed.max(Some((version, sent)));
         Ok(())
     }
 
-    pub(crate) async fn keep_catalog_fresh(self: Arc<Self>) {
+    pub(crate) async fn keep_cache_fresh(self: Arc<Self>) {
         let mut failing = false;
         loop {
             // A poll that sat through an election is old when it is answered, so the next follows at once.
             let next = Instant::now() + POLL_INTERVAL;
-            let result = self.confirm_catalog().await;
+            let result = self.confirm_cache().await;
             match &result {
                 Err(error) if !failing => tracing::warn!("not ready: {error}"),
                 Ok(()) if failing => tracing::info!("ready again"),
