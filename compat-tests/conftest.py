@@ -28,7 +28,7 @@ LOG_LINES_SHOWN = 40
 LONG = re.compile(r"test_(openapi_fuzz|membership|recover|scaling)\.py")
 LONG_ON_A_CLUSTER = re.compile(
     r"test_(access_identities|analytics|client_(?!boto3|lakefs_sdk)|paths|gc_(rules|commands|expired)|inventory|export"
-    r"|cli_(?!multipart)|ui_|catalog_(?!racing)|table_|(rest|s3)_(?!multipart|links|presign|objects))"
+    r"|cli_(?!multipart)|limits_|ui_|catalog_(?!racing)|table_|(rest|s3)_(?!multipart|links|presign|objects))"
 )
 
 
