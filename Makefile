@@ -22,7 +22,7 @@ SHELL_SCRIPTS := .ci/run deploy/k8s/create-secrets $(wildcard scripts/*)
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help run build test test-rust test-compat test-chaos test-spark test-memory chaos chaos-bugs chaos-failover lint fmt
-.PHONY: bench test-bench test-long image manifests test-k8s screenshots
+.PHONY: bench test-bench test-long dist image manifests test-k8s screenshots record-release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -32,6 +32,14 @@ run: build ## Build, then start a single-process server (flags: ARGS='--listen 1
 
 build: ## Build the release binary
 	$(CARGO) build --release --workspace --locked --bin varve
+
+dist: build ## Write an archive of the release binary, its libraries and the manual, for Linux
+	scripts/dist-archive "$(TARGET_DIR)/release/varve" "$(TARGET_DIR)"
+
+record-release: ## Record this version's stored data and interfaces, which every later one is tested against
+	$(BUILD_DEBUG)
+	export VARVE_BIN="$(TARGET_DIR)/debug/varve" PYTHONPATH=compat-tests && \
+		scripts/with-python python -m harness.release "compat-tests/releases/$$("$$VARVE_BIN" --version | cut -d ' ' -f 2)"
 
 image: build ## Write the release binary's container image to a file, with no Docker (flags: IMAGE=name:tag)
 	scripts/image-archive "$(TARGET_DIR)/release/varve" "$(IMAGE)" "$(TARGET_DIR)/varve-image.tar"
