@@ -1,9 +1,12 @@
 //! Reading YAML as lakeFS does, for action files and for scripts alike.
 
 use serde::de::DeserializeOwned;
+use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{NonFiniteFloatPolicy, UserMessageFormatter};
 
 const NODE_BYTES: usize = 32;
+/// The parser takes tens of kilobytes of stack for each level.
+const DEPTH: usize = 32;
 
 pub struct Fault {
     pub line: Option<u64>,
@@ -21,6 +24,7 @@ pub fn parse<T: DeserializeOwned>(text: &str, room_bytes: usize) -> Result<Vec<T
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         with_snippet: false,
         budget: serde_saphyr::budget! {
+            max_depth: DEPTH,
             max_total_scalar_bytes: room_bytes,
             max_nodes: room_bytes / NODE_BYTES,
             max_events: 2 * room_bytes / NODE_BYTES,
@@ -33,6 +37,9 @@ pub fn parse<T: DeserializeOwned>(text: &str, room_bytes: usize) -> Result<Vec<T
         let upto = line.unwrap_or(1) as usize;
         let mut rest = text.lines().zip(1..).skip(upto - 1);
         let (line, cause) = match said.split(" at line ").next().unwrap_or_default() {
+            _ if matches!(error.budget_breach(), Some(BudgetBreach::Depth { .. })) => {
+                return Fault { line, cause: format!("it is nested more than {DEPTH} deep") };
+            }
             _ if error.budget_breach().is_some() => (line, "it is too large, with its aliases written out"),
             // The parser blames the value before it.
             cause

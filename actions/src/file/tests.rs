@@ -194,7 +194,7 @@ proptest! {
 
 #[test]
 fn damaged_files_are_refused_or_can_be_used() {
-    let airflow = "name: ab\non: {post-merge: }\nhooks:\n- id: a\n  type: airflow\n  if: failure() || !(success() && true)\n  \
+    let airflow = "name: ab\non: {post-merge: }\nhooks:\n- id: ab\n  type: airflow\n  if: failure() || !(success() && true)\n  \
         properties: {url: 'http://a.example', dag_id: d, username: u, password: '{{ ENV.P }}', dag_conf: {a: [1]}}\n";
     let wide = Vec::from_iter("\u{FEFF}".encode_utf16().chain(airflow.encode_utf16()).flat_map(u16::to_le_bytes));
     let trial = varve_mutation::Trial { cases: 5000, memory_bytes: 32 << 20 };
@@ -202,4 +202,14 @@ fn damaged_files_are_refused_or_can_be_used() {
         looks_like_action(bytes);
         Action::parse(bytes).map(|(file, _)| file.is_for(Event::named("pre-merge").unwrap(), "release/1")).is_ok()
     });
+}
+
+#[test]
+fn nesting_is_bounded_even_through_aliases() {
+    let nested = |depth, inside: &str| format!("{}{inside}{}", "[".repeat(depth), "]".repeat(depth));
+    let chain = String::from_iter((1..40).map(|n| format!("a{n}: &a{n} {}\n", nested(20, &format!("*a{}", n - 1)))));
+    assert!(remarks(&format!("{FILE}extra: {}", nested(31, "1"))).starts_with("warning"));
+    for extra in [format!("extra: {}", nested(32, "1")), format!("a0: &a0 1\n{chain}")] {
+        assert!(remarks(&format!("{FILE}{extra}")).contains("more than 32 deep"));
+    }
 }
