@@ -46,7 +46,7 @@ def delete(lake, repo, keys=1, size=0):
 
 # The limit, the refusal's code and words, and a request of any size.
 LIMITS = {
-    "key": (1024, "KeyTooLongError", "", put_key),
+    "key": (1024, "KeyTooLongError", "1024 bytes", put_key),
     "user metadata": (2048, "MetadataTooLarge", "2048 bytes", put_metadata),
     "signed chunk": (16 << 20, "InvalidRequest", "16777216 bytes", put_chunk),
     "part number": (10_000, "InvalidArgument", "1 to 10000", put_part),

@@ -14,6 +14,8 @@ def test_an_unknown_or_invalid_bucket(lake):
         lake.s3.put_object(Bucket="absent", Key="main/a", Body=b"x")
     assert send_s3(lake, "HEAD", "/absent").status == 404
     assert send_s3(lake, "HEAD", "/Not_A_Bucket").status in (400, 404)
+    with s3_error(400, "InvalidBucketName"):
+        lake.s3.list_objects_v2(Bucket="Not_A_Bucket")
 
 
 def test_reading_under_an_unknown_ref(lake, unchanged_repo):

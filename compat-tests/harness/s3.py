@@ -51,10 +51,11 @@ def s3_client(address: str, keys: Keys, addressing_style: str = "path", **config
 
 @contextmanager
 def s3_error(status: int, code: str | None = None, **fields: str) -> Iterator[None]:
-    """Requires the block to fail with this status and, where the response has a body, this code and these fields."""
+    """The block must fail with this status and, if the response has a body, this code, these fields and a message."""
     with pytest.raises(ClientError) as raised:
         yield
     response = raised.value.response
     assert response["ResponseMetadata"]["HTTPStatusCode"] == status, response
     assert code in (None, response["Error"]["Code"]), response
+    assert response["Error"].get("Message"), response
     assert fields.items() <= response["Error"].items(), response

@@ -108,6 +108,27 @@ pub fn name_condition(body: s3s::Body, condition: &str) -> s3s::Body {
         .into()
 }
 
+/// s3s gives some of its own refusals a code and no message.
+pub fn explain(body: s3s::Body) -> s3s::Body {
+    let Some(document) = body.bytes() else { return body };
+    let document = String::from_utf8_lossy(&document);
+    let Some((start, code)) = document.strip_suffix("</Code></Error>").and_then(|it| it.split_once("<Code>")) else {
+        return body;
+    };
+    let message = match code {
+        "KeyTooLongError" => "a key may have at most 1024 bytes, with its ref",
+        "InvalidBucketName" => "a bucket's name is a repository's: 3 to 63 lower-case letters, digits and hyphens",
+        "InvalidURI" => "the path must start with a slash, and be percent-encoded UTF-8",
+        "SignatureDoesNotMatch" => {
+            "the signature is wrong: check the secret key, and that no proxy changes the request"
+        }
+        "IncompleteBody" => "the body is shorter than its stated length",
+        "MethodNotAllowed" | "NotImplemented" => "Varve does not implement this operation",
+        _ => return body,
+    };
+    format!("{start}<Code>{code}</Code><Message>{message}</Message></Error>").into()
+}
+
 pub fn sha256_mismatch() -> S3Error {
     custom(StatusCode::BAD_REQUEST, "XAmzContentSHA256Mismatch", "x-amz-content-sha256 does not match the data".into())
 }

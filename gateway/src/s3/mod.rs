@@ -78,6 +78,9 @@ impl Api {
             (Ok(response), _) if let (StatusCode::PRECONDITION_FAILED, Some(name)) = (response.status(), condition) => {
                 response.map(|body| axum::body::Body::new(error::name_condition(body, name)))
             }
+            (Ok(response), _) if response.status().as_u16() >= 400 => {
+                response.map(error::explain).map(escape_controls).map(axum::body::Body::new)
+            }
             (Ok(response), _) => response.map(escape_controls).map(axum::body::Body::new),
             (Err(error), _) => error_response(from_engine(Error::Internal(format!("{error:?}")))),
         }
