@@ -1,5 +1,7 @@
 """The limits on action files, and on what their hooks send and say."""
 
+from contextlib import suppress
+
 import pytest
 
 from harness.hooks import (
@@ -14,6 +16,7 @@ from harness.hooks import (
     runs,
     webhook,
 )
+from harness.http_server import LoopbackServer, QuietHandler
 from harness.polling import wait_for
 from harness.serve import ADMIN_ENV, Serve
 
@@ -112,6 +115,23 @@ def test_a_runs_message_is_cut(repo):
 def test_only_the_start_of_an_answer_is_logged(repo, receiver):
     receiver.answers["/"] = lambda _: (200, b"#" * (2 << 20), [])
     assert output_of(repo, webhook(f"{receiver.url}/")).count("#") == 64 << 10
+
+
+def test_an_endless_answer_is_not_waited_for(repo):
+    class Endless(QuietHandler):
+        def do_POST(self):
+            self.send_response(200)
+            self.end_headers()
+            with suppress(ConnectionError):
+                while True:
+                    self.wfile.write(b"#" * (64 << 10))
+
+    server = LoopbackServer(Endless)
+    server.start()
+    try:
+        assert "200 OK" in output_of(repo, webhook(server.url))
+    finally:
+        server.stop()
 
 
 def test_a_condition(repo):

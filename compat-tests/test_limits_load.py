@@ -3,6 +3,7 @@
 import resource
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
@@ -124,6 +125,39 @@ def test_jobs_beyond_the_limit_wait(sandbox, minio, kind, limit):
             time.sleep(2)
             assert sum(it.is_set() for it in sprung) == limit
         assert all("error" not in end() for end in ends)
+
+
+@pytest.mark.long
+def test_a_job_that_gets_no_further_fails_with_the_cause(sandbox):
+    minio = Minio(sandbox)
+    source = minio.new_blockstore()
+    serve = Serve(sandbox, "--allowed-locations", source, env=ADMIN_ENV | minio.env)
+    serve.process.errors_expected = True
+    repo = serve.lake.new_repository()
+    minio.process.kill()
+    doomed = Import(repo, prefix(f"{source}/"))
+    for attempts in range(1, 5):
+        wait_for("an attempt", lambda n=attempts: serve.process.log().count("will be tried again") >= n)
+    assert "the blockstore is unavailable" in doomed.error()
+    assert serve.process.log().count("will be tried again") == 4
+
+
+@pytest.mark.long
+def test_a_third_search_of_the_audit_log_waits(sandbox, minio):
+    blockstore = minio.new_blockstore()
+    with Relay(minio.address) as relay, ThreadPoolExecutor() as pool:
+        flags = ["--blockstore", blockstore, "--audit-archive-interval", "1s"]
+        lake = Serve(sandbox, *flags, env=ADMIN_ENV | aws_env(relay.address, minio.keys)).lake
+        repo = lake.new_repository()
+        wait_for("an archive", lambda: MinioStore(minio).read_all(f"{blockstore}/_varve/audit"))
+        with relay.trapping(f"GET /{blockstore.removeprefix('s3://')}/_varve/audit/") as sprung:
+            searches = []
+            # Nothing announces that a search has not begun, so the last is only given longer than the others need.
+            for patience, begins in [(60, True), (60, True), (2, False)]:
+                searches.append(pool.submit(lake.rest.results, "/audit", repository=repo.name))
+                assert sprung.wait(patience) == begins
+                sprung.clear()
+        assert all(search.result() for search in searches)
 
 
 @pytest.mark.long

@@ -7,7 +7,7 @@ import pytest
 
 from harness.bulk import branch_with
 from harness.catalog import FOLDER, ROOT, SCHEMA, Warehouse, identifier, setting, table_route
-from harness.delta_log import log_path
+from harness.delta_log import add, column, creation, log, log_path, metadata, struct
 from harness.rest import http
 from harness.serve import Serve
 
@@ -143,3 +143,35 @@ def test_the_size_of_a_delta_checkpoint(sandbox):
         sparse.truncate(size)
     repo.link("job", path, address, b"", size_bytes=size)
     assert "more than 1073741824 bytes" in repo.table_diff("main", "job", "t", 422)["message"]
+
+
+@pytest.mark.long
+def test_rows_are_not_counted_in_a_delta_table_with_too_many_files(sandbox):
+    repo = Serve(sandbox, "--differ-timeout", "10m").lake.new_repository()
+    empty, files = repo.head(), b"".join(b'{"add":{"path":"%d"}}\n' % number for number in range(2_000_000))
+    most = repo.commit("main", log("t/", creation(column("id"))) | {log_path("t/", 1): files})
+    more = repo.commit("main", log("t/", [add("last", 1)], first=2))
+    for ref, is_past in [(most, False), (more, True)]:
+        (note,) = repo.table_diff(empty, ref, "t")["notes"]
+        assert ("more than 2000000 files" in note) == is_past, note
+
+
+@pytest.mark.long
+def test_a_page_of_large_delta_commits_is_cut_short(own_repo):
+    large = [{"commitInfo": {"operation": "WRITE", "operationParameters": {"predicate": "x" * (8 << 20)}}}]
+    first = own_repo.commit("main", log("t/", creation(column("id"))))
+    own_repo.commit("main", log("t/", large, large, large, first=1))
+    page = own_repo.table_diff(first, "main", "t")
+    rest = own_repo.table_diff(first, "main", "t", after=page["pagination"]["next_offset"])
+    assert [[entry["version"] for entry in it["results"]] for it in [page, rest]] == [[1, 2], [3]]
+
+
+@pytest.mark.long
+def test_the_changes_to_a_schema_are_cut_short(own_repo):
+    """Each change repeats the name of the struct."""
+    fields, name = [column(f"c{number}") for number in range(21)], "s" * (1 << 20)
+    first = own_repo.commit("main", log("t/", creation(column(name, struct(fields[0])))))
+    own_repo.commit("main", log("t/", [metadata(column(name, struct(*fields)))], first=1))
+    diff = own_repo.table_diff(first, "main", "t")
+    assert len(diff["schema_changes"]) == 15
+    assert diff["notes"] == ["Only the first 16777216 bytes of the schema's changes are listed."]

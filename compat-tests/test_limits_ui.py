@@ -4,7 +4,9 @@ import pytest
 
 from harness.bulk import branch_with
 from harness.hooks import attempt, lua
+from harness.minio import Minio
 from harness.pages import visitor_of, within
+from harness.serve import ADMIN_ENV, Serve
 
 
 @pytest.fixture
@@ -58,3 +60,13 @@ def test_a_large_folder_is_deleted_in_steps(visitor, repo):
     answer = visitor.act(within(repo, "objects"), "delete-folder", {"branch": "many", "path": "dir/"}, ref="many")
     assert "Deleted 50,000 objects of dir/. More are left" in answer.notice
     assert repo.paths("many") == ["dir/50000"]
+
+
+@pytest.mark.long
+def test_a_parquet_file_that_is_slow_to_read_still_has_a_page(sandbox):
+    minio = Minio(sandbox)
+    lake = Serve(sandbox, "--blockstore", minio.new_blockstore(), env=ADMIN_ENV | minio.env).lake
+    repo, visitor = lake.new_repository(), visitor_of(lake)
+    repo.upload("main", "a.parquet", b"PAR1" * 100)
+    with minio.process.frozen():
+        assert "takes too long to decode" in visitor.get(within(repo, "object"), path="a.parquet").notes

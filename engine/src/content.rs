@@ -38,9 +38,13 @@ impl Content {
     }
 
     pub(crate) fn measure(self) -> Result<(Body, Measured)> {
+        self.measure_within(OBJECT_BYTES)
+    }
+
+    fn measure_within(self, most_bytes: u64) -> Result<(Body, Measured)> {
         let Self { mut body, length, md5: expected, .. } = self;
-        if length.is_some_and(|length| length > OBJECT_BYTES) {
-            return Err(Error::TooLarge(OBJECT_BYTES));
+        if length.is_some_and(|length| length > most_bytes) {
+            return Err(Error::TooLarge(most_bytes));
         }
         let (report, measured) = oneshot::channel();
         let body = async_stream::try_stream! {
@@ -49,7 +53,7 @@ impl Content {
                 size += chunk.len() as u64;
                 match length {
                     Some(length) if size > length => Err(io::Error::other(format!("it has more than its {length} bytes")))?,
-                    _ if size > OBJECT_BYTES => Err(io::Error::other(Error::TooLarge(OBJECT_BYTES)))?,
+                    _ if size > most_bytes => Err(io::Error::other(Error::TooLarge(most_bytes)))?,
                     _ => hash.update(&chunk),
                 }
                 yield chunk;
@@ -70,5 +74,18 @@ impl Content {
 impl Measured {
     pub async fn get(self) -> Result<(u64, [u8; 16])> {
         self.0.await.map_err(|_| Error::Internal("the blockstore did not read the whole upload".into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_endless_body_is_cut_off_at_the_limit() {
+        let endless = stream::repeat_with(|| Ok(vec![0; 10].into())).boxed();
+        let chunks: Vec<_> = Content::new(endless, None).measure_within(30).unwrap().0.collect().await;
+        let [Ok(_), Ok(_), Ok(_), Err(error)] = <[_; 4]>::try_from(chunks).unwrap() else { panic!() };
+        assert!(matches!(varve_blockstore::Error::Body(error).into(), Error::TooLarge(30)));
     }
 }

@@ -31,6 +31,10 @@ fn signed_fields<'a>(id: &'a [u8; 8], branch: &'a BranchName, path: &'a ObjectPa
     [b"address", id, branch.as_str().as_bytes(), path.as_str().as_bytes(), address.as_bytes()]
 }
 
+fn has_expired(address: &str, now_ms: u64) -> bool {
+    Named::parse(address).is_none_or(|named| named.time_ms + ADDRESS_LIFETIME_MS < now_ms)
+}
+
 /// For what is said about a file that Varve does not read.
 pub(crate) fn check_claim(size: u64, etag: &str, attributes: &Attributes) -> Result<()> {
     attributes.check()?;
@@ -122,9 +126,22 @@ impl Engine {
         if !self.signer.verify(&signed_fields(&id, &target.branch, &target.path, unsigned), &signature) {
             return Err(refuse("link address invalid: it was not issued for this branch and path").into());
         }
-        if Named::parse(unsigned).is_none_or(|named| named.time_ms + ADDRESS_LIFETIME_MS < now_ms()) {
+        if has_expired(unsigned, now_ms()) {
             return Err(refuse("link address expired: it was issued more than a day ago").into());
         }
         Ok(address.to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_lasts_a_day() {
+        let issued_ms = 9_000_000_000_000;
+        let address = varve_model::new_address(issued_ms);
+        assert!(!has_expired(&address, issued_ms + 86_400_000));
+        assert!(has_expired(&address, issued_ms + 86_400_001));
     }
 }

@@ -35,6 +35,10 @@ const HANDSHAKE: u8 = 0x16;
 const NOT_TLS: &[u8] = b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-length: 37\r\n\r\nthis port speaks HTTPS: use https://\n";
 const LINGER: Duration = Duration::from_secs(1);
 
+fn connections_within(open_files: u64) -> u64 {
+    (open_files.saturating_sub(RESERVED_FILES) / FILES_A_CONNECTION).clamp(16, CONNECTIONS)
+}
+
 async fn secure(tls: &Acceptor, mut socket: TcpStream) -> io::Result<Accepted> {
     let mut first = [0];
     timeout(HEADER_TIMEOUT, socket.peek(&mut first)).await??;
@@ -52,7 +56,7 @@ impl Gateway {
     /// Serves until `stop`, and then until the requests in flight have been answered. Connections wait
     /// to be accepted rather than take the process past `open_files`.
     pub async fn serve(self: Arc<Self>, listener: TcpListener, open_files: u64, stop: impl Future<Output = ()>) {
-        let limit = (open_files.saturating_sub(RESERVED_FILES) / FILES_A_CONNECTION).clamp(16, CONNECTIONS);
+        let limit = connections_within(open_files);
         if limit < CONNECTIONS {
             tracing::info!("serving {limit} connections at a time: raise the hard limit on open files for more");
         }
@@ -108,5 +112,15 @@ impl Gateway {
             async move { Ok::<_, Infallible>(gateway.handle(peer, request).await) }
         });
         let _ = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn connections_are_bounded_however_many_files_may_be_open() {
+        assert_eq!([0, 1024, 33_535, 33_536, u64::MAX].map(connections_within), [16, 64, 8191, 8192, 8192]);
     }
 }

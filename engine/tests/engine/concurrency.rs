@@ -144,3 +144,25 @@ async fn a_rename_loses_no_object_to_writers_that_race_it() {
     }
     println!("renamed first, and written first: {outcomes:?}");
 }
+
+#[tokio::test]
+async fn a_commit_waits_ten_minutes_for_its_branch_and_then_changes_nothing() {
+    let lake = Lake::start().await;
+    let gateway = lake.gateway().await;
+    gateway.create().await.unwrap();
+    gateway.put("main/a", 1).await;
+    gateway.link.withholds_turns.store(true, SeqCst);
+    // A paused clock would run out on any call that waits for the node's threads.
+    let pause = async {
+        gateway.link.until_held().await;
+        tokio::time::pause();
+    };
+    let began = tokio::time::Instant::now();
+    let (refused, ()) = tokio::join!(gateway.commit("main"), pause);
+    assert!(matches!(refused, Err(Error::Overloaded)), "{refused:?}");
+    assert_eq!(began.elapsed().as_secs() / 60, 10);
+    tokio::time::resume();
+    gateway.link.withholds_turns.store(false, SeqCst);
+    assert_eq!(gateway.log("main").await.len(), 1);
+    gateway.commit("main").await.unwrap();
+}

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -26,6 +27,8 @@ pub struct Link {
     pub loses_answers: AtomicBool,
     /// Everybody is given the turn at once, as after an election.
     pub ignores_turns: AtomicBool,
+    /// Somebody else always has the turn. Each call for it says so in `held`.
+    pub withholds_turns: AtomicBool,
     /// Locked, it holds writes back.
     pub writes_wait: RwLock<()>,
     /// It takes no jobs, since it is told of none.
@@ -51,6 +54,7 @@ impl Link {
             dead: false.into(),
             loses_answers: false.into(),
             ignores_turns: false.into(),
+            withholds_turns: false.into(),
             writes_wait: RwLock::new(()),
             sees_no_jobs: false.into(),
             snapshots_lost: 0.into(),
@@ -158,6 +162,11 @@ impl Metadata for Link {
     async fn turn(&self, request: Request<pb::TurnRequest>) -> Result<Response<pb::TurnReply>, Status> {
         if self.ignores_turns.load(SeqCst) {
             return Ok(Response::new(pb::TurnReply { granted: true }));
+        }
+        if self.withholds_turns.load(SeqCst) {
+            self.held.notify_one();
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            return Ok(Response::new(pb::TurnReply { granted: false }));
         }
         self.node()?.turn(request).await
     }

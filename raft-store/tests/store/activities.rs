@@ -6,7 +6,7 @@ use varve_proto::activity::Kind;
 use varve_proto::command::Kind as C;
 use varve_proto::query::Kind as Q;
 
-use crate::script::{Script, commit, land, stage};
+use crate::script::{DAY_MS, Script, commit, land, stage};
 
 fn begin(repository: u64, id: &str, kind: Kind, sources: &[&str]) -> C {
     let activity = Some(pb::Activity { id: id.into(), kind: Some(kind), ..Default::default() });
@@ -138,4 +138,23 @@ fn a_restore_needs_a_bare_repository_and_can_be_repeated() {
     load late: ActivityDone a
       -> main head [2], base [2], 0 sealed, staged []
     ");
+}
+
+#[test]
+fn a_status_is_kept_for_a_week_and_a_collections_for_ninety_days() {
+    for (kind, days) in [(import(), 7), (Kind::Collection(Default::default()), 90)] {
+        let (mut s, repository) = Script::with_repository();
+        s.run("begin", begin(repository, "old", kind, &[]));
+        s.run("end", end(repository, "old", ""));
+        let due_ms = s.time_ms + days * DAY_MS;
+        // What is due goes when another record is given a lifetime.
+        let kept = [("early", due_ms), ("late", due_ms + 1)].map(|(id, time_ms)| {
+            s.go_on_at(time_ms);
+            s.run("begin", begin(repository, id, import(), &[]));
+            s.run("end", end(repository, id, ""));
+            s.note(Q::ReadActivity(pb::ReadActivity { repository, id: "old".into(), whole: false }));
+            !s.transcript.ends_with("-> ActivityNotFound old\n")
+        });
+        assert_eq!(kept, [true, false], "{}", s.transcript);
+    }
 }

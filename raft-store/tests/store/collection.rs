@@ -6,9 +6,7 @@ use varve_proto::command::Kind as C;
 use varve_proto::query::Kind as Q;
 use varve_proto::{self as pb, answer, load_page, migrate, outcome, proposal};
 
-use crate::script::{Script, command, commit, land, log_id, proposed, stage};
-
-const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+use crate::script::{DAY_MS, Script, command, commit, land, log_id, proposed, stage};
 
 fn named(time_ms: u64) -> String {
     format!("data/00/{time_ms:013}-{}", "0".repeat(32))
@@ -335,9 +333,7 @@ fn a_migration_is_guarded_like_any_other_change_and_holds_expiry_back() {
     s.run("overwrite it", set_branch(true));
     s.show();
 
-    s.time_ms += 8 * DAY_MS;
-    s.session = s.apply(pb::Batch::default()).session;
-    s.sequence = 0;
+    s.go_on_at(s.time_ms + 8 * DAY_MS);
     run.plan(&mut s);
     run.expire(&mut s, &[2]);
     run.sweep(&mut s, 1000);

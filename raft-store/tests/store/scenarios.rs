@@ -8,7 +8,7 @@ use varve_proto::query::Kind as Q;
 use varve_proto::repository::State;
 use varve_proto::{self as pb, JOB_LEASE_MS, Task, outcome};
 
-use crate::script::{Script, branch, command, commit, entry, land, object, put, stage};
+use crate::script::{DAY_MS, Script, branch, command, commit, entry, land, object, put, stage};
 
 fn read_sealed(repository: u64, sealed: &pb::Branch) -> Q {
     let (version, through) = (sealed.version, sealed.sealed.last().unwrap().number);
@@ -202,6 +202,22 @@ fn a_condition_is_judged_by_the_newest_change_and_else_by_a_current_finding() {
     wrong etag: ConditionFailed a
     right etag: ok
     ");
+}
+
+#[test]
+fn an_upload_that_is_open_for_a_week_is_due_to_be_aborted() {
+    let (mut s, repository) = Script::with_repository();
+    let upload = Some(pb::Upload { id: "u".into(), branch: "main".into(), ..Default::default() });
+    s.run("open", C::OpenUpload(pb::OpenUpload { repository, upload }));
+    for wait_ms in [7 * DAY_MS - 1, 1] {
+        s.go_on_at(s.time_ms + wait_ms);
+        s.note(Q::DueJobs(pb::Queue::Upkeep.into()));
+    }
+    assert_snapshot!(s.transcript, @r#"
+    open: ok
+      -> due []
+      -> due [ExpireUpload("u")]
+    "#);
 }
 
 #[test]

@@ -8,6 +8,8 @@ use varve_proto::command::Kind as C;
 use varve_proto::{self as pb, answer, outcome, proposal, query};
 use varve_raft_store::{DataDir, State};
 
+pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
 pub struct Script {
     pub state: State,
     pub directory: TempDir,
@@ -130,6 +132,12 @@ impl Script {
 
     pub fn apply(&mut self, batch: pb::Batch) -> pb::BatchResult {
         self.propose(proposal::Kind::Batch(batch))
+    }
+
+    /// In a new session, since the old one may have lapsed.
+    pub fn go_on_at(&mut self, time_ms: u64) {
+        self.time_ms = time_ms;
+        (self.session, self.sequence) = (self.apply(pb::Batch::default()).session, 0);
     }
 
     pub fn propose(&mut self, kind: proposal::Kind) -> pb::BatchResult {
