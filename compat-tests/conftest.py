@@ -7,10 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import Browser
 
 from harness import environment
-from harness.browser import chromium
 from harness.cluster import Cluster
 from harness.hooks import Receiver
 from harness.lake import Lake
@@ -167,8 +165,11 @@ def module_sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox
 
 
 @pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
+def browser() -> Iterator[object]:
     """Not for longer: it keeps an event loop running, which other clients' own would trip over."""
+    # The Spark suite shares this file, and has no Playwright.
+    from harness.browser import chromium
+
     with chromium() as started:
         yield started
 
