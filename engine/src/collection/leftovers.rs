@@ -6,7 +6,7 @@ use std::pin::pin;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use varve_blockstore::{PARTS_FOLDER, StoredFile};
-use varve_model::now_ms;
+use varve_model::{Named, now_ms};
 use varve_proto::COLLECTION_RETENTION_MS;
 
 use super::Collector;
@@ -46,7 +46,8 @@ impl Collector<'_> {
     }
 
     async fn abort_if_idle(&self, upload: &Upload, before_ms: u64) -> Result<Option<Row>> {
-        let created_ms = upload.record.created_ms;
+        // By its name, as a file is judged. The record has the nodes' time, which stays ahead once a leader's has been.
+        let created_ms = Named::parse(&upload.record.address).map_or(upload.record.created_ms, |named| named.time_ms);
         if created_ms >= before_ms {
             return Ok(None);
         }

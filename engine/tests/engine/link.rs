@@ -33,6 +33,8 @@ pub struct Link {
     pub writes_wait: RwLock<()>,
     /// It takes no jobs, since it is told of none.
     pub sees_no_jobs: AtomicBool,
+    /// Open uploads seem to be from tomorrow, as after a leader whose clock was ahead.
+    pub nodes_are_ahead: AtomicBool,
     /// How many more reads of a sweep's snapshot find it gone.
     pub snapshots_lost: AtomicUsize,
     /// The calls that wait while `gate` is locked. Each says so in `held`.
@@ -57,6 +59,7 @@ impl Link {
             withholds_turns: false.into(),
             writes_wait: RwLock::new(()),
             sees_no_jobs: false.into(),
+            nodes_are_ahead: false.into(),
             snapshots_lost: 0.into(),
             holds: Mutex::new(|_| false),
             gate: RwLock::new(()),
@@ -149,6 +152,9 @@ impl Metadata for Link {
         for answer in response.get_mut().answers.iter_mut().flat_map(|answer| &mut answer.kind) {
             match answer {
                 answer::Kind::Jobs(jobs) if self.sees_no_jobs.load(SeqCst) => jobs.tasks.clear(),
+                answer::Kind::Uploads(page) if self.nodes_are_ahead.load(SeqCst) => {
+                    page.uploads.iter_mut().for_each(|upload| upload.created_ms += 86_400_000);
+                }
                 answer::Kind::Roots(_) if self.snapshots_lost.load(SeqCst) > 0 => {
                     self.snapshots_lost.fetch_sub(1, SeqCst);
                     *answer = answer::Kind::Refused(pb::Refusal::new(pb::refusal::Reason::Stale, ""));

@@ -100,6 +100,14 @@ async fn an_upload_is_abandoned_only_once_its_last_part_is_old() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_upload_is_abandoned_though_the_nodes_clock_is_ahead() {
+    let (_lake, user, collector) = scene().await;
+    user.engine.open_upload(&user.target("main/large").await.unwrap(), Default::default()).await.unwrap();
+    collector.link.nodes_are_ahead.store(true, SeqCst);
+    assert_eq!(collector.collect().await.totals.uploads_aborted, 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_tree_that_cannot_be_read_stops_the_run_before_it_deletes() {
     let (lake, user, collector) = scene().await;
     user.version("committed", 1).await;
