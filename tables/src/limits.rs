@@ -27,8 +27,9 @@ pub const LOG_FILES: usize = 500_000;
 pub const SIDECAR_FILES: usize = 10_000;
 /// One line of a commit.
 pub const ACTION_BYTES: usize = 16 << 20;
-/// Beyond either of these, a Delta table's rows are not counted.
+/// Beyond it, a Delta table's rows are not counted.
 pub const COUNTED_FILES: usize = 2_000_000;
+/// One Parquet file of a checkpoint.
 pub const CHECKPOINT_BYTES: u64 = 1 << 30;
 /// Of each type, in one gateway. Others wait.
 pub const DIFFS_AT_ONCE: usize = 4;

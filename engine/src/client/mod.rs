@@ -41,9 +41,8 @@ impl Client {
     /// Its tasks end when it is dropped.
     pub fn start(nodes: Nodes, timeout: Duration, tasks: TaskTracker) -> Self {
         let transport = Arc::new(Transport::new(nodes));
-        let (commands, waiting_commands) =
-            queue::new("Write", "the nodes did not answer in time, so the outcome is unknown");
-        let (queries, waiting_queries) = queue::new("Read", "the nodes did not answer in time");
+        let (commands, waiting_commands) = queue::new(&queue::WRITE);
+        let (queries, waiting_queries) = queue::new(&queue::READ);
         tokio::spawn(writer::run(transport.clone(), waiting_commands));
         tokio::spawn(reader::run(transport.clone(), waiting_queries));
         Self { transport, commands, queries, timeout, tasks, waiting: TaskTracker::new() }

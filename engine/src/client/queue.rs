@@ -14,16 +14,28 @@ use crate::{Error, Result};
 const WAITING_REQUESTS: usize = 16_384;
 const WAITING_BYTES: usize = 64 << 20;
 
+/// The call that carries a queue's batches.
+pub struct Call {
+    method: &'static str,
+    /// Its label in metrics.
+    operation: &'static str,
+    /// The error for a request that passes its deadline.
+    late: &'static str,
+}
+
+pub const READ: Call = Call { method: "Read", operation: "read", late: "the nodes did not answer in time" };
+pub const WRITE: Call =
+    Call { method: "Write", operation: "write", late: "the nodes did not answer in time, so the outcome is unknown" };
+
 pub struct Queue<Request, Reply> {
     waiting: mpsc::Sender<Waiting<Request, Reply>>,
     room: Arc<Semaphore>,
-    call: &'static str,
-    late: &'static str,
+    call: &'static Call,
 }
 
 pub struct Batches<Request, Reply> {
     waiting: mpsc::Receiver<Waiting<Request, Reply>>,
-    call: &'static str,
+    call: &'static Call,
 }
 
 struct Waiting<Request, Reply> {
@@ -44,14 +56,13 @@ pub struct Callers<Reply> {
     callers: Vec<Caller<Reply>>,
     /// The latest of their deadlines.
     pub deadline: Instant,
-    call: &'static str,
+    call: &'static Call,
     began: Instant,
 }
 
-/// `call` is the gRPC method, and `late` the error for a request that passes its deadline.
-pub fn new<Request, Reply>(call: &'static str, late: &'static str) -> (Queue<Request, Reply>, Batches<Request, Reply>) {
+pub fn new<Request, Reply>(call: &'static Call) -> (Queue<Request, Reply>, Batches<Request, Reply>) {
     let (waiting, batches) = mpsc::channel(WAITING_REQUESTS);
-    (Queue { waiting, room: Arc::new(Semaphore::new(WAITING_BYTES)), call, late }, Batches { waiting: batches, call })
+    (Queue { waiting, room: Arc::new(Semaphore::new(WAITING_BYTES)), call }, Batches { waiting: batches, call })
 }
 
 impl<Request, Reply> Queue<Request, Reply> {
@@ -60,11 +71,11 @@ impl<Request, Reply> Queue<Request, Reply> {
         let room = self.room.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX));
         let (reply, replied) = oneshot::channel();
         let step = Step::call("varve.Metadata");
-        step.rename(format_args!("varve.Metadata/{}", self.call));
+        step.rename(format_args!("varve.Metadata/{}", self.call.method));
         let caller = Caller { reply, traceparent: step.traceparent(), _room: room.map_err(|_| Error::Overloaded)? };
         let deadline = Instant::now() + timeout;
         self.waiting.try_send(Waiting { request, weight, deadline, caller }).map_err(|_| Error::Overloaded)?;
-        let late = || Error::Unavailable(format!("{}: a quorum may be down or out of reach", self.late));
+        let late = || Error::Unavailable(format!("{}: a quorum may be down or out of reach", self.call.late));
         let result = match timeout_at(deadline, replied).await {
             Ok(Ok(Err(Failure::Late(_)))) | Ok(Err(_)) | Err(_) => Err(late()),
             Ok(Ok(reply)) => reply.map_err(Error::from),
@@ -105,10 +116,7 @@ impl<Reply> Callers<Reply> {
     }
 
     pub fn answer(self, replies: std::result::Result<Vec<Reply>, Failure>) {
-        METRICS
-            .call_seconds
-            .with_label_values(&[if self.call == "Read" { "read" } else { "write" }])
-            .observe(self.began.elapsed().as_secs_f64());
+        METRICS.call_seconds.with_label_values(&[self.call.operation]).observe(self.began.elapsed().as_secs_f64());
         match replies {
             Ok(replies) => self.callers.into_iter().zip(replies).for_each(|(to, reply)| drop(to.reply.send(Ok(reply)))),
             Err(failure) => self.callers.into_iter().for_each(|to| drop(to.reply.send(Err(failure.clone())))),
@@ -125,7 +133,7 @@ mod tests {
     #[tokio::test]
     async fn past_its_count_or_its_bytes_it_refuses_at_once() {
         for (count, bytes) in [(WAITING_REQUESTS, 1), (64, WAITING_BYTES / 64)] {
-            let (queue, _batches) = new::<(), ()>("Write", "late");
+            let (queue, _batches) = new::<(), ()>(&WRITE);
             let submit = || Box::pin(queue.submit((), bytes, 1, Duration::from_secs(3600)));
             let mut waiting = Vec::from_iter((0..count).map(|_| submit()));
             assert!(waiting.iter_mut().all(|request| request.now_or_never().is_none()));

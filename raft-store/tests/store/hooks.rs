@@ -131,9 +131,7 @@ fn a_candidate_can_be_read_and_nothing_else() {
     assert_eq!(read(&s), None);
 
     s.run("propose, and die", C::Propose(candidate("c")));
-    s.time_ms += 25 * 60 * 60 * 1000;
-    s.session = s.apply(pb::Batch::default()).session;
-    s.sequence = 0;
+    s.go_on_at(s.time_ms + 25 * 60 * 60 * 1000);
     s.run("propose another", C::Propose(pb::Candidate { commit: Some(commit(7)), ..candidate("d") }));
     assert_eq!(read(&s), None);
     s.run("propose", C::Propose(candidate("e")));
