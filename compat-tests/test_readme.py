@@ -53,6 +53,9 @@ def test_the_archive_needs_nothing_but_glibc(sandbox, monkeypatch):
         archive.extractall(unpacked := sandbox.directory / "unpacked", filter="data")
     [binary] = unpacked.glob("*/bin/varve")
     monkeypatch.setenv("VARVE_BIN", str(binary))
+    licences = binary.parents[1] / "licences"
+    for name in ["tokio-[0-9]*", "lua-src-*", *(library.name for library in unpacked.glob("*/lib/*"))]:
+        assert any(text.is_file() for text in licences.glob(f"{name}/**/*")), name
 
     serve, repo = follow_the_quick_start(sandbox)
     assert hooks.output_of(repo, hooks.lua("print(6 * 7)")).strip() == "42"
