@@ -44,6 +44,10 @@ def delete(lake, repo, keys=1, size=0):
     return send_s3(lake, "POST", f"/{repo.name}?delete", body=f"<Delete>{objects}</Delete>".ljust(size).encode())
 
 
+def create_bucket(lake, _, size):
+    return send_s3(lake, "PUT", f"/{lake.new_name()}", body=b"<CreateBucketConfiguration/>".ljust(size))
+
+
 # The limit, the refusal's code and words, and a request of any size.
 LIMITS = {
     "key": (1024, "KeyTooLongError", "1024 bytes", put_key),
@@ -52,6 +56,7 @@ LIMITS = {
     "part number": (10_000, "InvalidArgument", "1 to 10000", put_part),
     "deleted keys": (1000, "MalformedXML", "1000 keys", delete),
     "XML body": (8 << 20, "MaxMessageLengthExceeded", "8388608", lambda lake, repo, n: delete(lake, repo, size=n)),
+    "XML body of a PUT": (8 << 20, "MaxMessageLengthExceeded", "8388608", create_bucket),
     "buckets": (10_000, "InvalidArgument", "10000", lambda lake, _, n: send_s3(lake, "GET", f"/?max-buckets={n}")),
 } | {name: (2048, "InvalidArgument", "2048 bytes", put_header(name)) for name in STORED_HEADERS}
 

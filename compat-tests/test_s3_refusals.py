@@ -4,7 +4,8 @@ import pytest
 
 from harness.rest import http
 from harness.s3 import s3_error
-from harness.wire import send_s3
+from harness.signing import CHUNKS_SIGNED, Signer
+from harness.wire import http_chunks, send, send_s3
 
 
 def test_an_unknown_or_invalid_bucket(lake):
@@ -44,9 +45,30 @@ def test_keys_and_metadata_are_bounded(lake, unchanged_repo):
         lake.s3.put_object(**unchanged_repo.at("main/file"), Body=b"x", Metadata={"k": "v" * 2048})
 
 
+def test_a_path_that_is_not_utf8(lake, unchanged_repo):
+    reply = send(
+        lake.address, "GET", f"/{unchanged_repo.name}/%FF", Signer(lake.address, lake.keys).headers("GET", "/")
+    )
+    assert reply.outcome == (400, "InvalidURI")
+    assert b"UTF-8" in reply.body
+
+
 def test_malformed_xml(lake, unchanged_repo):
     body = b"<Delete><Object><Key>main/file</Key>"
     assert send_s3(lake, "POST", f"/{unchanged_repo.name}?delete", body=body).outcome == (400, "MalformedXML")
+
+
+def test_xml_that_is_missing_unmeasured_or_too_large(lake, unchanged_repo):
+    target = f"/{unchanged_repo.name}?delete"
+    assert send_s3(lake, "POST", target).outcome == (400, "MissingRequestBodyError")
+    headers = Signer(lake.address, lake.keys).headers("POST", target) | {"transfer-encoding": "chunked"}
+    body = http_chunks([b"<Delete><Object><Key>main/file</Key></Object></Delete>"])
+    assert send(lake.address, "POST", target, headers, body).outcome == (411, "MissingContentLength")
+    target = f"/{lake.new_name()}"
+    headers, frames = Signer(lake.address, lake.keys).chunked_put(target, CHUNKS_SIGNED, [bytes(11 << 20)] * 2)
+    reply = send(lake.address, "PUT", target, headers | {"transfer-encoding": "chunked"}, http_chunks(frames))
+    assert reply.outcome == (400, "IncompleteBody")
+    assert b"too large" in reply.body
 
 
 def test_an_unimplemented_operation(lake, unchanged_repo):

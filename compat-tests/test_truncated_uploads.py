@@ -8,7 +8,7 @@ import urllib3
 from harness.repository import BINARY
 from harness.rest import basic_auth
 from harness.signing import CHUNKED_FORMS, CHUNKS_SIGNED_TRAILER, CHUNKS_UNSIGNED_TRAILER, Signer
-from harness.wire import Exchange, http_chunks, send
+from harness.wire import Exchange, http_chunks, send, send_s3
 
 CHUNKS = [b"a" * 8192, b"b" * 8192]
 DATA = b"".join(CHUNKS)
@@ -42,6 +42,21 @@ def test_aws_chunks_that_end_at_a_boundary(lake, unchanged_repo, form):
     target = f"/{unchanged_repo.name}/main/file"
     headers, frames = Signer(lake.address, lake.keys).chunked_put(target, form, CHUNKS)
     assert send(lake.address, "PUT", target, headers, frames[0]).outcome == (400, "IncompleteBody")
+
+
+def test_an_xml_body_that_is_cut_short(lake):
+    target, document = f"/{lake.new_name()}", b"<CreateBucketConfiguration/>"
+    headers = Signer(lake.address, lake.keys).headers("PUT", target, {"content-length": str(len(document) + 1)})
+    assert_refused_after_hanging_up(lake, "PUT", target, headers, document)
+    assert send_s3(lake, "HEAD", target).status == 404
+
+
+@pytest.mark.parametrize("form", CHUNKED_FORMS)
+def test_an_xml_body_whose_aws_chunks_end_early(lake, form):
+    target, chunks = f"/{lake.new_name()}", [b"<CreateBucketConfiguration/>", b"\n"]
+    headers, frames = Signer(lake.address, lake.keys).chunked_put(target, form, chunks)
+    assert send(lake.address, "PUT", target, headers, frames[0]).outcome == (400, "IncompleteBody")
+    assert send_s3(lake, "HEAD", target).status == 404
 
 
 @pytest.mark.parametrize("form", [CHUNKS_SIGNED_TRAILER, CHUNKS_UNSIGNED_TRAILER])

@@ -19,8 +19,9 @@ class Reply:
 
     @property
     def outcome(self) -> tuple[int, str | None]:
-        """The status, and S3's error code if there is one."""
+        """The status, and S3's error code if there is one. A code must come with a message."""
         code = re.search(rb"<Code>(\w+)</Code>", self.body)
+        assert not code or b"<Message>" in self.body, self.body
         return self.status, code[1].decode() if code else None
 
 

@@ -49,13 +49,16 @@ validated_text!(
     |text| ref_name("tag name", text)
 );
 
+impl RepositoryName {
+    pub const RULE: &str = "use 3 to 63 lower-case letters, digits and hyphens, starting with a letter or digit";
+}
+
 fn repository_name(text: &str) -> Result<String, Invalid> {
     let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     if (3..=63).contains(&text.len()) && text.bytes().all(allowed) && !text.starts_with('-') {
         return Ok(text.to_owned());
     }
-    let rule = "use 3 to 63 lower-case letters, digits and hyphens, starting with a letter or digit";
-    Err(Invalid::value("repository name", text, rule))
+    Err(Invalid::value("repository name", text, RepositoryName::RULE))
 }
 
 fn branch_name(text: &str) -> Result<String, Invalid> {

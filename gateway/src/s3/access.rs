@@ -10,7 +10,7 @@ use varve_auth::Visit;
 use varve_engine::Error;
 
 use super::error::{from_visit, invalid};
-use super::guard::NOT_SIGNED;
+use super::guard::{NOT_SIGNED, check_document_length};
 use super::repository;
 use crate::headers::text;
 use crate::query::Query;
@@ -142,6 +142,9 @@ impl S3Access for Implemented {
                 NoSuchBucket,
                 "The specified bucket does not exist: leave /api/v1 out of the endpoint"
             ));
+        }
+        if operation == "CreateBucket" {
+            check_document_length(context.headers())?;
         }
         let known =
             query_keys(operation).ok_or_else(|| s3_error!(NotImplemented, "Varve does not implement {operation}"))?;

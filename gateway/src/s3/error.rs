@@ -2,7 +2,7 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, StatusCode};
 use s3s::{S3Error, S3ErrorCode as Code};
 use varve_engine::Error;
-use varve_model::Invalid;
+use varve_model::{Invalid, RepositoryName};
 
 use crate::download::Refusal;
 use crate::router::log_fault;
@@ -100,33 +100,38 @@ pub fn sole_condition(headers: &HeaderMap) -> Option<&'static str> {
     given.next().filter(|_| given.next().is_none())
 }
 
-/// Amazon's 412 names the condition, by which s3fs tells that a file exists. s3s has no field for it.
-pub fn name_condition(body: s3s::Body, condition: &str) -> s3s::Body {
-    let Some(document) = body.bytes() else { return body };
-    String::from_utf8_lossy(&document)
-        .replace("</Error>", &format!("<Condition>{condition}</Condition></Error>"))
-        .into()
-}
-
-/// s3s gives some of its own refusals a code and no message.
-pub fn explain(body: s3s::Body) -> s3s::Body {
+/// Adds to a refusal what s3s leaves out: the message of some of its own, and the condition of a 412, by which s3fs
+/// tells that a file exists.
+pub fn complete(body: s3s::Body, condition: Option<&str>) -> s3s::Body {
     let Some(document) = body.bytes() else { return body };
     let document = String::from_utf8_lossy(&document);
-    let Some((start, code)) = document.strip_suffix("</Code></Error>").and_then(|it| it.split_once("<Code>")) else {
-        return body;
-    };
+    let Some(start) = document.strip_suffix("</Error>") else { return body };
+    let bare_code = start.strip_suffix("</Code>").and_then(|it| it.split_once("<Code>")).map(|(_, code)| code);
+    let message = bare_code.and_then(message_of).map(|message| format!("<Message>{message}</Message>"));
+    let condition = condition.map(|name| format!("<Condition>{name}</Condition>"));
+    format!("{start}{}{}</Error>", message.unwrap_or_default(), condition.unwrap_or_default()).into()
+}
+
+/// s3s takes an XML body that it cannot read for a fault of its own, to which it gives no message.
+pub fn is_bare_fault(body: &s3s::Body) -> bool {
+    body.bytes().is_some_and(|document| document.ends_with(b"<Code>InternalError</Code></Error>"))
+}
+
+fn message_of(code: &str) -> Option<String> {
     let message = match code {
         "KeyTooLongError" => "a key may have at most 1024 bytes, with its ref",
-        "InvalidBucketName" => "a bucket's name is a repository's: 3 to 63 lower-case letters, digits and hyphens",
+        "InvalidBucketName" => &format!("a bucket's name is a repository's: {}", RepositoryName::RULE),
         "InvalidURI" => "the path must start with a slash, and be percent-encoded UTF-8",
         "SignatureDoesNotMatch" => {
             "the signature is wrong: check the secret key, and that no proxy changes the request"
         }
-        "IncompleteBody" => "the body is shorter than its stated length",
-        "MethodNotAllowed" | "NotImplemented" => "Varve does not implement this operation",
-        _ => return body,
+        "IncompleteBody" => "the body does not have its stated length",
+        "MissingContentLength" => "an XML body needs a Content-Length",
+        "MissingRequestBodyError" => "the operation needs an XML body",
+        "MalformedXML" => "the body is not the XML document that the operation takes",
+        _ => return None,
     };
-    format!("{start}<Code>{code}</Code><Message>{message}</Message></Error>").into()
+    Some(message.to_owned())
 }
 
 pub fn sha256_mismatch() -> S3Error {

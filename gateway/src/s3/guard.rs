@@ -145,13 +145,21 @@ fn require_signed(headers: &HeaderMap, signed: &str) -> S3Result<()> {
     }
 }
 
+fn document_too_large() -> S3Error {
+    s3_error!(MaxMessageLengthExceeded, "the body may have at most {DOCUMENT_BYTES} bytes")
+}
+
+/// For a PUT whose body is XML, which only its operation tells.
+pub fn check_document_length(headers: &HeaderMap) -> S3Result<()> {
+    let length = text(headers, "content-length").and_then(|length| length.parse::<u64>().ok());
+    if length > Some(DOCUMENT_BYTES as u64) { Err(document_too_large()) } else { Ok(()) }
+}
+
 /// Reads and verifies an XML body. s3s asks for it only after it has checked the signature.
 async fn read_document(body: Body, headers: HeaderMap, has_own_checksums: bool) -> S3Result<Bytes> {
     let document = axum::body::to_bytes(body, DOCUMENT_BYTES).await;
     let document = document.map_err(|error| match error.into_inner() {
-        cause if cause.is::<http_body_util::LengthLimitError>() => {
-            s3_error!(MaxMessageLengthExceeded, "the body may have at most {DOCUMENT_BYTES} bytes")
-        }
+        cause if cause.is::<http_body_util::LengthLimitError>() => document_too_large(),
         cause => s3_error!(IncompleteBody, "cannot read the body: {cause}"),
     })?;
     let sha256 = text(&headers, "x-amz-content-sha256").and_then(|digits| hex::decode(digits).ok());

@@ -75,11 +75,12 @@ impl Api {
         let condition = error::sole_condition(request.headers());
         match (self.0.call(request).await, fault.take()) {
             (Ok(response), Some(fault)) if !response.status().is_success() => error_response(fault),
-            (Ok(response), _) if let (StatusCode::PRECONDITION_FAILED, Some(name)) = (response.status(), condition) => {
-                response.map(|body| axum::body::Body::new(error::name_condition(body, name)))
+            (Ok(response), _) if error::is_bare_fault(response.body()) && !access::VISIT.get().is_judged() => {
+                error_response(s3_error!(IncompleteBody, "cannot read the XML body: it is cut short, or too large"))
             }
             (Ok(response), _) if response.status().as_u16() >= 400 => {
-                response.map(error::explain).map(escape_controls).map(axum::body::Body::new)
+                let failed = condition.filter(|_| response.status() == StatusCode::PRECONDITION_FAILED);
+                response.map(|body| error::complete(body, failed)).map(escape_controls).map(axum::body::Body::new)
             }
             (Ok(response), _) => response.map(escape_controls).map(axum::body::Body::new),
             (Err(error), _) => error_response(from_engine(Error::Internal(format!("{error:?}")))),
