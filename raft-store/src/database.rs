@@ -1,4 +1,4 @@
-//! Opening a RocksDB database.
+//! Opening a RocksDB database, so that damage costs it at most its latest writes, and never some in between.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,9 +10,12 @@ use rocksdb::{DB, DBCompressionType, Options};
 /// RocksDB's logs are blocks of records, each with a header: checksum (4 bytes), length (2, LE) and type (1).
 const BLOCK_BYTES: usize = 32 << 10;
 const HEADER_BYTES: usize = 7;
-/// The types of record in a log file that is reused, which these databases never write.
-const RECYCLED_TYPES: [u8; 6] = [5, 6, 7, 8, 11, 131];
+/// Only damage gives a record one of these here. At 0, RocksDB 11.8 silently passes over the rest of the block. The
+/// others are for a log file that is reused, and it reads such a header again for ever.
+const MISREAD_TYPES: [u8; 7] = [0, 5, 6, 7, 8, 11, 131];
 const PLAIN_TYPE: u8 = 1;
+/// A power cut or a full disk tears a write at a multiple of this. A record that ends early elsewhere is damaged.
+const SECTOR_BYTES: u64 = 512;
 
 pub fn open(path: &Path, create: bool, configure: impl FnOnce(&mut Options)) -> io::Result<DB> {
     let mut options = Options::default();
@@ -23,30 +26,60 @@ pub fn open(path: &Path, create: bool, configure: impl FnOnce(&mut Options)) -> 
     options.set_keep_log_file_num(4);
     options.set_max_log_file_size(8 << 20);
     configure(&mut options);
+    let current = fs::read_to_string(path.join("CURRENT")).unwrap_or_default();
     for file in fs::read_dir(path).into_iter().flatten() {
         let file = file?;
-        if file.file_name().to_str().is_some_and(|name| name.ends_with(".log") || name.starts_with("MANIFEST-")) {
-            disarm(&file.path())?;
+        let Ok(name) = file.file_name().into_string() else { continue };
+        if name.ends_with(".log") || name.starts_with("MANIFEST-") {
+            let overruns = disarm(&file.path())?;
+            // RocksDB would forget the table files that it names from there on, and put later writes on what is left.
+            if overruns && name == current.trim_end() && !file.metadata()?.len().is_multiple_of(SECTOR_BYTES) {
+                return Err(io::Error::other(format!("its file {} is damaged", file.path().display())));
+            }
         }
     }
     DB::open(&options, path).map_err(io::Error::other)
 }
 
-/// If damage gives a record a recycled type, RocksDB 11.8 reads that header again for ever. With a plain type it
-/// checks the record's checksum, and treats it as any other damage.
-fn disarm(log: &Path) -> io::Result<()> {
+/// Gives a plain type to each record that has a misread one. RocksDB then checks its checksum, and treats it as any
+/// other damage. Returns whether a record claims to be longer than there is room for.
+fn disarm(log: &Path) -> io::Result<bool> {
     let file = File::options().read(true).write(true).open(log)?;
-    let (size, mut buffer) = (file.metadata()?.len(), vec![0; BLOCK_BYTES]);
+    let (size, mut buffer, mut overruns) = (file.metadata()?.len(), vec![0; BLOCK_BYTES], false);
     for start in (0..size).step_by(BLOCK_BYTES) {
         let block = &mut buffer[..(size - start).min(BLOCK_BYTES as u64) as usize];
         file.read_exact_at(block, start)?;
         let mut at = 0;
         while let Some(&[.., low, high, kind]) = block.get(at..at + HEADER_BYTES) {
-            if RECYCLED_TYPES.contains(&kind) {
+            if MISREAD_TYPES.contains(&kind) {
                 file.write_all_at(&[PLAIN_TYPE], start + (at + HEADER_BYTES - 1) as u64)?;
+            }
+            // It will fail its checksum, and many more may follow.
+            if [low, high, kind] == [0; 3] {
+                break;
             }
             at += HEADER_BYTES + usize::from(u16::from_le_bytes([low, high]));
         }
+        overruns |= at > block.len();
     }
-    Ok(())
+    Ok(overruns)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn zeros_in_a_write_ahead_log_end_it_and_leave_no_gap() {
+        let directory = tempfile::tempdir().unwrap();
+        let db = open(directory.path(), true, |_| {}).unwrap();
+        // Two records fill a block, so the next starts with a whole one.
+        (0..4).for_each(|key| db.put([key], vec![1; BLOCK_BYTES / 2 - 24]).unwrap());
+        drop(db);
+        let log = File::options().write(true).open(directory.path().join("000004.log")).unwrap();
+        assert_eq!(log.metadata().unwrap().len(), 2 * BLOCK_BYTES as u64);
+        log.write_all_at(&[0; HEADER_BYTES], BLOCK_BYTES as u64 / 2).unwrap();
+        let db = open(directory.path(), false, |_| {}).unwrap();
+        assert_eq!([0, 1, 2, 3].map(|key| db.get([key]).unwrap().is_some()), [true, false, false, false]);
+    }
 }

@@ -108,14 +108,15 @@ impl SnapshotWriter {
         let mut batch = WriteBatch::default();
         chunk.records.iter().for_each(|record| batch.put(&record.key, &record.value));
         self.complete = chunk.last;
-        self.database.db.write(batch).map_err(io::Error::other)
+        self.database.db.write_without_wal(batch).map_err(io::Error::other)
     }
 
     pub fn finish(self) -> io::Result<Snapshot> {
         if !self.complete {
             return Err(io::Error::other("it ended early"));
         }
-        self.database.sync()?;
+        // No write-ahead log holds them: damage cuts one short, and the first chunks would pass for the whole state.
+        self.database.db.flush().map_err(io::Error::other)?;
         let meta = position(&View::new(&self.database.db))?;
         Ok(Snapshot { meta, snapshot: SnapshotData::Received(Box::new(self.database)) })
     }

@@ -4,14 +4,19 @@ use varve_raft_store::{DataDir, SnapshotData, SnapshotWriter, State, StateMachin
 
 use crate::script::{Script, put};
 
-pub async fn chunks(state: &State) -> Vec<SnapshotChunk> {
-    let snapshot = StateMachine(state.clone()).get_current_snapshot().await.unwrap().unwrap();
-    let SnapshotData::Outgoing(mut outgoing) = snapshot.snapshot else { panic!() };
+/// `None` if the state cannot be read.
+pub async fn try_chunks(state: &State) -> Option<Vec<SnapshotChunk>> {
     let mut chunks = Vec::new();
+    let Some(snapshot) = StateMachine(state.clone()).get_current_snapshot().await.ok()? else { return Some(chunks) };
+    let SnapshotData::Outgoing(mut outgoing) = snapshot.snapshot else { panic!() };
     while let Some(chunk) = outgoing.recv().await {
-        chunks.push(chunk.unwrap());
+        chunks.push(chunk.ok()?);
     }
-    chunks
+    Some(chunks)
+}
+
+pub async fn chunks(state: &State) -> Vec<SnapshotChunk> {
+    try_chunks(state).await.unwrap()
 }
 
 pub fn large_state() -> Script {
@@ -21,7 +26,7 @@ pub fn large_state() -> Script {
     script
 }
 
-fn receive(state: &State, chunks: &[SnapshotChunk]) -> std::io::Result<varve_raft_store::types::Snapshot> {
+pub fn receive(state: &State, chunks: &[SnapshotChunk]) -> std::io::Result<varve_raft_store::types::Snapshot> {
     let mut writer = SnapshotWriter::new(state)?;
     chunks.iter().try_for_each(|chunk| writer.write(chunk.clone()))?;
     writer.finish()
