@@ -154,4 +154,5 @@ async fn a_manifest_that_a_power_cut_has_torn_is_no_damage() {
         bytes.resize(bytes.len().next_multiple_of(4096), 7);
     };
     assert!(after(&directory, &manifest, tear).await.unwrap() == whole);
+    assert!(after(&directory, &manifest, |bytes| bytes.extend([0; 100])).await.unwrap() == whole);
 }
