@@ -10,12 +10,12 @@ PYTEST := scripts/with-minio scripts/with-emulators scripts/with-s3-tools script
 # Each worker starts its own servers, and takes one test at a time. PYTEST_ARGS='-n 0' runs without workers.
 PYTEST_WORKERS := --numprocesses auto --maxprocesses 4 --maxschedchunk 1
 CHAOS := scripts/with-minio scripts/with-chaos-tools
-# $(1) is the profile's folder.
+# $(1) is the profile's folder, and $(2) the folder of the data and results.
 bench_run = scripts/with-minio scripts/with-etcd scripts/with-s3-tools \
-	"$(TARGET_DIR)/$(1)/varve-bench" run --varve "$(TARGET_DIR)/$(1)/varve"
-BENCH_DIR := $(TARGET_DIR)/bench
-BENCH := $(call bench_run,release) --work-dir "$(BENCH_DIR)" --out "$(BENCH_DIR)/results.json"
-BENCH_SMOKE := $(call bench_run,debug) --scale 0.001 --duration 100ms --settle 0s --runs 1
+	"$(TARGET_DIR)/$(1)/varve-bench" run --varve "$(TARGET_DIR)/$(1)/varve" \
+	--work-dir "$(TARGET_DIR)/$(2)" --out "$(TARGET_DIR)/$(2)/results.json"
+BENCH := $(call bench_run,release,bench)
+BENCH_SMOKE := $(call bench_run,debug,bench-smoke) --scale 0.001 --duration 100ms --settle 0s --runs 1
 IMAGE ?= varve:0.1.0
 SHELL_SCRIPTS := .ci/run deploy/k8s/create-secrets $(wildcard scripts/*)
 
@@ -90,8 +90,10 @@ endif
 
 test-bench: ## Run every benchmark at a tiny scale against the debug binary, checking answers and not speed
 	$(BUILD_DEBUG)
+	rm -rf "$(TARGET_DIR)/bench-smoke"
 	$(BENCH_SMOKE) --setup cluster --blockstore minio --skip gc
 	$(BENCH_SMOKE) --setup serve --blockstore directory --only import,large,gc
+	rm -r "$(TARGET_DIR)/bench-smoke"
 
 test-spark: ## Run Spark, Delta Lake, the Java SDK and MLflow against the debug binary (flags: PYTEST_ARGS='-k s3a')
 	$(BUILD_DEBUG)

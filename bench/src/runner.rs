@@ -30,15 +30,15 @@ pub async fn run(options: &Options) -> Result<()> {
         options.etcd_binary.is_some() || !any(|kind| matches!(kind, Kind::Etcd)),
         "give --etcd-binary or --skip etcd"
     );
-    if let Some(out) = &options.out {
-        // Fails now if it would fail after the first workload.
-        Results::default().merge_into(out)?;
-    }
 
     let temporary = tempfile::Builder::new().prefix("varve-bench-").tempdir()?;
     let work_dir = options.work_dir.as_deref().unwrap_or(temporary.path());
     std::fs::create_dir_all(work_dir)?;
     let work_dir = &work_dir.canonicalize()?;
+    if let Some(out) = &options.out {
+        // Fails now if it would fail after the first workload.
+        Results::default().merge_into(out)?;
+    }
     let needs_minio = options.blockstore == Store::Minio || any(|kind| matches!(kind, Kind::Transfer(_)));
     let minio = if needs_minio { Some(Minio::open(options, work_dir).await?) } else { None };
     let minio = minio.as_ref().map(|minio| &minio.server);
