@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import pytest
@@ -239,3 +240,17 @@ def test_a_gateway_hands_its_records_over_before_it_stops(sandbox):
 def test_and_unasked_while_it_runs(lake):
     request_id = Rest(lake.gateways[-1], lake.keys).send("GET", "/config").headers["x-request-id"]
     wait_for("the record", lambda: records(lake, request_id=request_id))
+
+
+def test_records_that_come_faster_than_the_nodes_take_them_are_neither_refused_nor_lost(sandbox):
+    """Each request makes 1 MB of them, and a gateway has room for 32."""
+    repo = (lake := Serve(sandbox, "--max-requests", "128").lake).new_repository()
+    paths = [f"{number:01000}" for number in range(1000)]
+
+    def delete(_):
+        return repo.send("POST", "/branches/main/objects/delete", json={"paths": paths})
+
+    with ThreadPoolExecutor(32) as pool:
+        answers = list(pool.map(delete, range(128)))
+    assert {answer.status for answer in answers} == {200}
+    assert len(records(lake, request_id=answers[-1].headers["x-request-id"])) == len(paths)

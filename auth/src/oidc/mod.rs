@@ -93,7 +93,7 @@ impl Visit {
         let account = account.map_err(|cause| self.refuse(SIGN_IN, cause))?;
         self.act_as(account.user.as_ref().map_or("", |user| &user.name));
         self.describe(format_args!("groups {:?}", account.groups));
-        self.record_login()?;
+        self.record_login().await?;
         let user = match self.auth.engine.change_identities(&self.actor(false), Change::SignIn(account)).await {
             Err(Error::IdentityExists(user)) => {
                 self.take_back_login();

@@ -53,7 +53,7 @@ impl Visit {
 
     /// If one is refused, only that one is recorded.
     async fn judge(&self, needs: &[Need]) -> Result<()> {
-        self.trail.require_room()?;
+        self.trail.require_room().await?;
         if !(self.is_current() && needs.iter().all(|need| self.may(need))) {
             Box::pin(self.refresh()).await?;
             let caller = self.caller()?;
@@ -80,7 +80,7 @@ impl Visit {
 
     /// For a listing that shows only what the caller may see.
     pub async fn allow_somewhere(&self, action: Action) -> Result<()> {
-        self.trail.require_room()?;
+        self.trail.require_room().await?;
         self.refresh().await?;
         let (caller, need) = (self.caller()?, action.on_everything());
         let is_somewhere = caller.rights.allows_somewhere(action, self.source);
@@ -89,9 +89,9 @@ impl Visit {
         Ok(())
     }
 
-    pub fn allow_any_user(&self) -> Result<()> {
+    pub async fn allow_any_user(&self) -> Result<()> {
         self.known()?;
-        self.record_login()
+        self.record_login().await
     }
 
     fn require(&self, caller: &Caller, need: &Need) -> Result<()> {

@@ -89,8 +89,8 @@ impl Visit {
         Ok(self.known()?.caller)
     }
 
-    pub(crate) fn record_login(&self) -> Result<()> {
-        self.trail.require_room()?;
+    pub(crate) async fn record_login(&self) -> Result<()> {
+        self.trail.require_room().await?;
         self.record(AuditStep { action: AUTHENTICATE.into(), resource: "*".into(), ..Default::default() });
         Ok(())
     }

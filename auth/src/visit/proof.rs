@@ -150,22 +150,22 @@ impl Visit {
     /// A token that stands for the key.
     pub async fn log_in(&self, id: &str, secret: &str) -> Result<Token> {
         self.prove_key(id, secret).await?;
-        self.issue(LOGIN)
+        self.issue(LOGIN).await
     }
 
     pub async fn log_in_to_catalog(&self, id: &str, secret: &str) -> Result<Token> {
         self.prove_key(id, secret).await?;
-        self.issue(CATALOG)
+        self.issue(CATALOG).await
     }
 
     /// Engines that run for days do this before each token expires. It ends when their key is deleted.
     pub async fn renew_catalog_token(&self, token: &str) -> Result<Token> {
         self.prove_token_for(CATALOG, token).await?;
-        self.issue(CATALOG)
+        self.issue(CATALOG).await
     }
 
-    fn issue(&self, purpose: &str) -> Result<Token> {
-        self.allow_any_user()?;
+    async fn issue(&self, purpose: &str) -> Result<Token> {
+        self.allow_any_user().await?;
         Ok(self.auth.tokens.for_holder(purpose, self.caller()?.holder(), self.auth.login_lifetime)?)
     }
 }

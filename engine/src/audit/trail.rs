@@ -6,7 +6,7 @@ use varve_model::now_ms;
 use varve_proto::AuditEvent;
 
 use super::Batches;
-use crate::{Engine, Error, Result};
+use crate::{Engine, Result};
 
 /// The audit records of one request. They are logged once: with the change that the request makes, or else when the
 /// last work for it has ended, which may be after its client has gone.
@@ -16,6 +16,7 @@ pub struct Trail {
     settled: AtomicBool,
     /// A change has been sent to the nodes.
     sent: AtomicBool,
+    has_room: AtomicBool,
 }
 
 impl Trail {
@@ -41,8 +42,10 @@ impl Trail {
     }
 
     /// What cannot be recorded must not be done.
-    pub fn require_room(&self) -> Result<()> {
-        if self.batches.is_full() { Err(Error::Overloaded) } else { Ok(()) }
+    pub async fn require_room(&self) -> Result<()> {
+        self.batches.room().await?;
+        self.has_room.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     /// The event as it is to be recorded if a command succeeds.
@@ -54,7 +57,10 @@ impl Trail {
 impl Drop for Trail {
     fn drop(&mut self) {
         if !*self.settled.get_mut() && !self.event.get_mut().steps.is_empty() {
-            self.batches.add(self.event.get_mut());
+            match self.has_room.get_mut() {
+                true => self.batches.add(self.event.get_mut()),
+                false => self.batches.add_refusal(self.event.get_mut()),
+            }
         }
     }
 }
@@ -67,6 +73,7 @@ impl Engine {
             event,
             settled: AtomicBool::new(false),
             sent: AtomicBool::new(false),
+            has_room: AtomicBool::new(false),
         }
     }
 }

@@ -158,6 +158,6 @@ pub async fn rename(call: Call<'_>) -> Result<Response> {
 
 /// Old clients report after each scan, and log a warning if they are refused.
 pub async fn ignore_metrics(call: Call<'_>) -> Result<Response> {
-    call.visit.allow_any_user()?;
+    call.visit.allow_any_user().await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }

@@ -59,7 +59,7 @@ impl FromRequestParts<Arc<Shared>> for Call {
         let asking = Asking::from_request_parts(parts, shared).await?;
         match rules::of(openapi::operation_id(asking.route(), &asking.method), &asking)? {
             Rule::Needs(needs) => asking.allow(needs).await,
-            Rule::AnyUser => Ok(asking.visit.allow_any_user().map(|()| asking.into_call())?),
+            Rule::AnyUser => Ok(asking.visit.allow_any_user().await.map(|()| asking.into_call())?),
             Rule::InHandler => {
                 Err(Error::Internal("a handler leaves its permission to a rule that it has not".into()).into())
             }
