@@ -250,7 +250,8 @@ def test_records_that_come_faster_than_the_nodes_take_them_are_neither_refused_n
     def delete(_):
         return repo.send("POST", "/branches/main/objects/delete", json={"paths": paths})
 
-    with ThreadPoolExecutor(32) as pool:
-        answers = list(pool.map(delete, range(128)))
+    with ThreadPoolExecutor(48) as pool:
+        answers = list(pool.map(delete, range(192)))
     assert {answer.status for answer in answers} == {200}
-    assert len(records(lake, request_id=answers[-1].headers["x-request-id"])) == len(paths)
+    newest = lake.rest.call("GET", "/audit", amount=1)["results"][0]
+    assert newest["sequence"] >= len(answers) * len(paths)

@@ -91,6 +91,7 @@ impl Visit {
 
     pub async fn allow_any_user(&self) -> Result<()> {
         self.known()?;
+        self.judge(&[]).await?;
         self.record_login().await
     }
 

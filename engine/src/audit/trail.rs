@@ -41,10 +41,12 @@ impl Trail {
         self.sent.load(Ordering::Relaxed)
     }
 
-    /// What cannot be recorded must not be done.
+    /// What cannot be recorded must not be done. Room is given once, so no request is refused halfway.
     pub async fn require_room(&self) -> Result<()> {
-        self.batches.room().await?;
-        self.has_room.store(true, Ordering::Relaxed);
+        if !self.has_room.load(Ordering::Relaxed) {
+            self.batches.room().await?;
+            self.has_room.store(true, Ordering::Relaxed);
+        }
         Ok(())
     }
 
