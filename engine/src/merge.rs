@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::TryFutureExt;
 use varve_model::{
     BranchName, Commit, CommitId, Invalid, KeyRange, Metadata, RefExpr, RepositoryName, TableName, TreeId,
 };
@@ -40,9 +41,10 @@ pub struct Replay {
 
 async fn merge_into_head(context: Context<'_>, base: TreeId, source: TreeId, strategy: Strategy) -> Result<TreeId> {
     let (trees, destination) = (&context.repository.trees, context.branch.head_tree);
-    // This goes first because it reads ahead, and leaves in the cache what the search for tables needs.
-    let by_files = trees.merge(base, source, destination, strategy).await?;
-    let torn = Sides { trees, base, source, destination }.torn_tables().await?;
+    let sides = Sides { trees, base, source, destination };
+    // Together, so that a file which both walks need is still in the cache for the second.
+    let by_files = trees.merge(base, source, destination, strategy).err_into();
+    let (by_files, torn) = futures::try_join!(by_files, sides.torn_tables())?;
     if torn.is_empty() {
         return match by_files {
             MergeOutcome::Merged(tree) => Ok(tree),

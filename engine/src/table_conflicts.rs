@@ -4,10 +4,11 @@
 //! two sides fit together only if one side merely adds to the table as the other has left it. delta-rs counts on that
 //! case: when its transaction's branch conflicts, it reads the new commits, takes the next version, and merges again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashSet};
 
+use futures::future::try_join_all;
 use varve_model::{ACTIONS_FOLDER, DELTA_LOG, Entry, KeyRange, LogFile, TABLES_FOLDER, TreeId};
-use varve_ranges::{Comparison, Difference, Trees};
+use varve_ranges::{Comparison, Difference, Intent, Trees};
 
 use crate::{Listed, Result};
 
@@ -15,6 +16,8 @@ use crate::{Listed, Result};
 const DATA_ENDINGS: [&str; 2] = [".parquet", ".bin"];
 /// They are no part of a table at the root.
 const OWN_FOLDERS: [&str; 2] = [ACTIONS_FOLDER, TABLES_FOLDER];
+/// To judge a folder may take a read from the blockstore.
+const JUDGED_AT_ONCE: usize = 32;
 
 pub(crate) struct Sides<'a> {
     pub trees: &'a Trees,
@@ -59,6 +62,10 @@ fn folders(path: &str) -> impl Iterator<Item = &str> {
     [""].into_iter().chain(path.match_indices('/').map(|(at, _)| &path[..=at]))
 }
 
+fn possible_tables(path: &str) -> impl Iterator<Item = &str> {
+    folders(path).take_while(|_| !OWN_FOLDERS.iter().any(|own| path.starts_with(own)))
+}
+
 /// A data file may have any name that a vacuum does not pass over.
 fn may_be_data(path: &str) -> bool {
     path.split('/').all(|part| !part.is_empty() && (!part.starts_with(['_', '.']) || part.contains('=')))
@@ -86,6 +93,8 @@ impl Sides<'_> {
         }
         let changes = |side| self.trees.diff(self.base, side, KeyRange::all());
         let (mut low, mut high) = futures::try_join!(changes(self.source), changes(self.destination))?;
+        // Each reads as far ahead as it has come. With no intent, a leap would start that count again.
+        [&mut low, &mut high].into_iter().for_each(|side| side.intend(Intent::default()));
         let (mut at_low, mut at_high) = futures::try_join!(low.next(), high.next())?;
         // It and the folders above it have been judged.
         let mut judged = None::<String>;
@@ -119,19 +128,25 @@ impl Sides<'_> {
         if !self.have_diverged() {
             return Ok(());
         }
-        let mut judged = HashMap::new();
+        let (mut above, mut torn) = (BTreeSet::new(), HashSet::new());
+        for listed in &*changes {
+            let Listed::Key(path, _) = listed else { continue };
+            above.extend(possible_tables(path));
+        }
+        for some in Vec::from_iter(above).chunks(JUDGED_AT_ONCE) {
+            torn.extend(try_join_all(some.iter().map(|folder| self.if_torn(folder))).await?.into_iter().flatten());
+        }
         for listed in changes {
             let Listed::Key(path, Comparison { conflict, .. }) = listed else { continue };
-            for folder in folders(path).take_while(|_| !OWN_FOLDERS.iter().any(|own| path.starts_with(own))) {
-                if !judged.contains_key(folder) {
-                    let is_untouched = self.trees.same(self.base, self.destination, KeyRange::prefix(folder)).await?;
-                    judged.insert(folder, if is_untouched { None } else { Some(self.tears(folder).await?) });
-                }
-                let Some(tears) = judged[folder] else { break };
-                *conflict |= tears;
-            }
+            *conflict |= possible_tables(path).any(|folder| torn.contains(folder));
         }
         Ok(())
+    }
+
+    /// For a folder that the source has changed. Most often the destination has not, which is the quicker to see.
+    async fn if_torn(&self, folder: &str) -> Result<Option<String>> {
+        let is_untouched = self.trees.same(self.base, self.destination, KeyRange::prefix(folder)).await?;
+        Ok((!is_untouched && self.tears(folder).await?).then(|| folder.to_owned()))
     }
 
     async fn tears(&self, folder: &str) -> Result<bool> {
@@ -192,5 +207,64 @@ impl Sides<'_> {
             }
         }
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::time::Duration;
+
+    use futures::{FutureExt, stream};
+    use varve_blockstore::Blockstore;
+    use varve_ranges::{Cache, Change, Shape};
+
+    use super::*;
+
+    const FOLDERS: usize = 300;
+    const FILES: usize = 40;
+
+    fn path(number: usize) -> String {
+        format!("day={:03}/part-{number:05}.parquet", number / FILES)
+    }
+
+    async fn with(trees: &Trees, base: TreeId, numbers: impl Iterator<Item = usize>, size: u64) -> TreeId {
+        let entry = || Some(Entry { size, etag: size.to_string(), ..Entry::default() });
+        let changes = numbers.map(|number| Ok::<_, varve_ranges::Error>(Change { path: path(number), entry: entry() }));
+        trees.apply(base, stream::iter(changes)).await.unwrap()
+    }
+
+    /// How often the work has to wait. The paused clock moves on only once every read that has begun is over.
+    async fn waits(work: impl Future) -> usize {
+        let (mut work, mut waits) = (pin!(work), 0);
+        while work.as_mut().now_or_never().is_none() {
+            waits += 1;
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        waits
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn folders_that_both_sides_have_changed_are_not_waited_for_one_by_one() {
+        let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let store = Blockstore::open(&format!("file://{}", directory.path().display()), &Default::default()).unwrap();
+        let shape = Shape { range_entries: 8, metarange_children: 4096 };
+        let cold = || Trees::new(store.namespace("trees").unwrap(), Cache::new(64 << 20), shape);
+        let (trees, one_in_each) = (&cold(), |first| (first..FOLDERS * FILES).step_by(FILES));
+        let base = with(trees, TreeId::EMPTY, 0..FOLDERS * FILES, 1).await;
+        let source = with(trees, base, one_in_each(10), 2).await;
+        let destination = with(trees, base, one_in_each(30), 2).await;
+
+        let sides = Sides { trees: &cold(), base, source, destination };
+        let merging = waits(async { assert!(sides.torn_tables().await.unwrap().is_empty()) }).await;
+
+        let (mut changes, mut page) =
+            (trees.three_way(base, source, destination, KeyRange::all()).await.unwrap(), Vec::new());
+        while let Some(found) = changes.next().await.unwrap() {
+            page.push(Listed::Key(found.change.path.clone(), found));
+        }
+        let sides = Sides { trees: &cold(), ..sides };
+        let marking = waits(async { sides.mark(&mut page).await.unwrap() }).await;
+        assert!(merging.max(marking) < FOLDERS / 3, "{merging} and {marking}");
     }
 }
